@@ -1,0 +1,46 @@
+//! Asks the model, and logs its text as it arrives.
+
+use std::pin::pin;
+
+use cordis_sdk::{
+    Result, callback, clock,
+    harness::{Chunk, Reply, llm, record},
+};
+use futures::{
+    StreamExt,
+    channel::{mpsc, oneshot},
+    future::{join, select},
+};
+
+/// Text that arrives within this time is logged as one event. An event for each token would make
+/// the log many times longer than the conversation.
+const BATCH_MS: u64 = 40;
+
+pub async fn chat(session: &str, request: String) -> Result<Reply> {
+    let ((sender, chunks), (finished, mut finish)) = (mpsc::unbounded(), oneshot::channel::<()>());
+    let sink = sender.clone();
+    let on_chunk = callback(async move |chunk: Chunk, _| {
+        // It fails only once the reply is over.
+        let _ = sink.unbounded_send(chunk);
+        Ok(())
+    });
+    let ask = async {
+        let reply = llm::chat(request, Some(on_chunk)).await;
+        sender.close_channel();
+        drop(finished);
+        reply
+    };
+    let log = async {
+        let mut batches = chunks.ready_chunks(1 << 12);
+        while let Some(batch) = batches.next().await {
+            let content = batch.iter().map(|chunk| &*chunk.content).collect();
+            let reasoning = batch.iter().map(|chunk| &*chunk.reasoning).collect();
+            record(session, "assistant/chunk", &Chunk { content, reasoning }).await?;
+            select(&mut finish, pin!(clock::sleep(BATCH_MS))).await;
+        }
+        Ok(())
+    };
+    let (reply, logged): (_, Result<()>) = join(ask, log).await;
+    logged?;
+    Ok(serde_json::from_str(&reply?)?)
+}

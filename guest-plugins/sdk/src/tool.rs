@@ -1,0 +1,54 @@
+//! A tool from a closure.
+
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    Effect, Result, callback,
+    harness::{Tool, tool_registry},
+    plugin::schema_of,
+    scope,
+};
+
+/// Registers a tool until this plugin unloads. The model sees the schema of `A`, with the doc
+/// comments of its fields as descriptions.
+pub async fn tool<A: DeserializeOwned + JsonSchema, O: Serialize>(
+    name: &str,
+    description: &str,
+    body: impl AsyncFn(A) -> Result<O> + 'static,
+) -> Result<Effect> {
+    let tool = Tool {
+        name: name.into(),
+        description: description.into(),
+        parameters: parameters(schema_of::<A>()),
+    };
+    tool_registry::register(
+        &scope(),
+        tool,
+        callback(async move |arguments, _| body(arguments).await),
+    )
+    .await
+}
+
+/// Puts a schema in the form that every provider takes: `properties` is always there, a type is one
+/// word, and numbers have no `format`.
+fn parameters(mut schema: Value) -> String {
+    if schema["properties"].is_null() {
+        schema["properties"] = serde_json::Map::new().into();
+    }
+    let properties =
+        schema["properties"].as_object_mut().into_iter().flat_map(|all| all.values_mut());
+    for property in properties.filter_map(Value::as_object_mut) {
+        if let Some([only, null]) =
+            property.get("type").and_then(Value::as_array).map(Vec::as_slice)
+            && null == "null"
+        {
+            property["type"] = only.clone();
+        }
+        if property.get("type").is_some_and(|kind| kind == "integer" || kind == "number") {
+            property.shift_remove("format");
+        }
+    }
+    schema.to_string()
+}

@@ -1,0 +1,137 @@
+//! The `shell` service, as bash on this machine.
+
+use std::{cell::RefCell, collections::VecDeque};
+
+use cordis_sdk::{
+    Result,
+    harness::{ShellExit, ShellRequest, ShellResult},
+    process::{self, Command, Exit, Progress},
+    provide,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+cordis_sdk::plugin!(apply, {
+    "description": "Runs commands with bash, in a sandbox",
+    "grants": {
+        "provide": ["cordis:harness/shell"],
+        "process": {
+            "sandbox": "$config.sandbox",
+            "network": "$config.network",
+            "write": "$config.write",
+            "read": "$config.read",
+            "env": "$config.env",
+        },
+    },
+    "limits": { "time": "24h", "cpu": "24h", "calls": 4096, "open": 1024 },
+});
+provide!(shell, Shell);
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Config {
+    /// How long a command may run if its caller does not say.
+    timeout_ms: u64,
+    /// How long any command may run.
+    max_timeout_ms: u64,
+    /// Of longer output, the start and the end are kept.
+    #[schemars(range(max = 4_000_000))]
+    max_output_bytes: usize,
+    /// `auto`, `bubblewrap`, `landlock` or `off`.
+    sandbox: String,
+    /// Whether commands may use the network.
+    network: bool,
+    /// Folders that commands may write to, beside the workspace.
+    write: Vec<String>,
+    /// Credential files and folders that commands may read after all.
+    read: Vec<String>,
+    /// Environment variables that commands get, beside the usual few.
+    env: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let (network, write, read, env) = Default::default();
+        let (timeout_ms, max_timeout_ms) = (120_000, 600_000);
+        Self {
+            timeout_ms,
+            max_timeout_ms,
+            max_output_bytes: 30_000,
+            sandbox: "auto".into(),
+            network,
+            write,
+            read,
+            env,
+        }
+    }
+}
+
+thread_local! {
+    static CONFIG: RefCell<Config> = RefCell::default();
+}
+
+async fn apply(config: Config) -> Result<()> {
+    CONFIG.set(config);
+    Ok(())
+}
+
+struct Shell;
+
+impl provide::shell::Guest for Shell {
+    async fn run(
+        ShellRequest { command, workdir, timeout_ms }: ShellRequest,
+    ) -> Result<ShellResult> {
+        let config = CONFIG.with_borrow(Config::clone);
+        let timeout_ms = timeout_ms.unwrap_or(config.timeout_ms).min(config.max_timeout_ms);
+        let args = vec!["-c".into(), "--".into(), command];
+        let child = process::spawn(&Command { program: "bash".into(), args, workdir, timeout_ms })?;
+        let mut output = Output { half: config.max_output_bytes / 2, ..Output::default() };
+        let exit = loop {
+            match child.next().await? {
+                Progress::Output(bytes) => output.push(&bytes),
+                Progress::Exited(Exit::Code(code)) => break ShellExit::Code(code),
+                Progress::Exited(Exit::Signal(signal)) => break ShellExit::Signal(signal),
+                Progress::Exited(Exit::TimedOut) => break ShellExit::TimedOut(timeout_ms),
+            }
+        };
+        Ok(ShellResult { output: output.text(), exit })
+    }
+
+    async fn warning() -> Result<Option<String>> {
+        let warning = "This command is unconfined: neither bubblewrap nor Landlock works here, so it \
+            has all of your rights. To accept that for good, set `sandbox: off` in the `shell` entry.";
+        Ok(process::is_unconfined()?.then(|| warning.into()))
+    }
+}
+
+/// The start and the end of a command's output. Errors tend to be at the end.
+#[derive(Default)]
+struct Output {
+    half: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    dropped: u64,
+}
+
+impl Output {
+    fn push(&mut self, bytes: &[u8]) {
+        let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(rest);
+        self.dropped += self.tail.drain(..self.tail.len().saturating_sub(self.half)).len() as u64;
+    }
+
+    fn text(mut self) -> String {
+        if self.dropped == 0 {
+            self.head.extend(self.tail);
+            return String::from_utf8_lossy(&self.head).into();
+        }
+        let (head, tail) = (
+            String::from_utf8_lossy(&self.head),
+            String::from_utf8_lossy(self.tail.make_contiguous()),
+        );
+        // The cut may have split a character.
+        let (head, tail) = (head.trim_end_matches('\u{fffd}'), tail.trim_start_matches('\u{fffd}'));
+        format!("{head}\n[{} bytes left out]\n{tail}", self.dropped)
+    }
+}

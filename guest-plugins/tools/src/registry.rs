@@ -1,0 +1,133 @@
+//! Which tool each name stands for. Any plugin may register, so all that it hands over is checked
+//! and counted.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use cordis_sdk::{
+    Callback, Effect, Error, Registry, Result, Scope, Value, fail,
+    harness::Tool,
+    lifecycle::{self, State},
+    log,
+};
+
+const MAX_NAME: usize = 64;
+/// For the description and schema of one tool, and for all tools of one plugin.
+const MAX_TOOL_BYTES: usize = 64 << 10;
+const MAX_PLUGIN_BYTES: usize = 512 << 10;
+
+pub struct Registered {
+    pub owner: String,
+    pub tool: Tool,
+    pub body: Callback,
+}
+
+thread_local! {
+    static TOOLS: Registry<Registered> = Registry::default();
+    /// The owner and name of each tool whose plugin is down. No later entry can take the name.
+    static RESERVED: RefCell<BTreeSet<(String, String)>> = RefCell::default();
+    /// The entries that the user has been told have lost a name.
+    static WARNED: RefCell<BTreeSet<String>> = RefCell::default();
+}
+
+fn size(tool: &Tool) -> usize {
+    tool.description.len() + tool.parameters.len()
+}
+
+pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect> {
+    let (owner, name) = (scope.id(), &tool.name);
+    if !(1..=MAX_NAME).contains(&name.len())
+        || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c))
+    {
+        fail!("a tool's name must be 1 to {MAX_NAME} letters, digits, `_` or `-`");
+    }
+    let all = TOOLS.with(Registry::items);
+    let own: Vec<_> = all.iter().filter(|other| other.owner == owner).collect();
+    let total = size(&tool) + own.iter().map(|other| size(&other.tool)).sum::<usize>();
+    for (bytes, limit, what) in
+        [(size(&tool), MAX_TOOL_BYTES, "a tool"), (total, MAX_PLUGIN_BYTES, "a plugin")]
+    {
+        if bytes > limit {
+            let limit = limit >> 10;
+            return Err(Error::Limit(format!(
+                "`{name}` is over the {limit} KiB of descriptions and schemas that {what} may have"
+            )));
+        }
+    }
+    if own.iter().any(|other| other.tool.name == *name) {
+        fail!("`{owner}` already has a tool called `{name}`");
+    }
+    // A provider refuses the whole request over one tool whose schema is not for an object.
+    let schema = serde_json::from_str::<Value>(&tool.parameters)
+        .ok()
+        .filter(|schema| schema["type"] == "object");
+    let Some(schema) = schema else {
+        fail!(r#"the parameters of `{name}` must be a JSON Schema with "type": "object""#)
+    };
+    let label = format!("tool {name}");
+    tool.parameters = schema.to_string();
+    TOOLS.with(|tools| tools.add_then(scope, &label, Registered { owner, tool, body }, reserve))
+}
+
+fn reserve(Registered { owner, tool, .. }: &Registered) {
+    // A plugin that is still running has given the name up.
+    if lifecycle::lookup(owner)
+        .is_some_and(|entry| !matches!(entry.state, State::Active | State::Loading))
+    {
+        RESERVED.with_borrow_mut(|reserved| reserved.insert((owner.clone(), tool.name.clone())));
+    }
+}
+
+/// The entry that holds a name.
+pub enum Holder {
+    Up(Rc<Registered>),
+    Down(String),
+}
+
+/// Each name goes to the entry that comes first in the file.
+pub fn holders() -> BTreeMap<String, Holder> {
+    let reserved = RESERVED.with_borrow_mut(|reserved| {
+        reserved.retain(|(owner, _)| {
+            lifecycle::lookup(owner).is_some_and(|entry| entry.state != State::Active)
+        });
+        reserved.clone()
+    });
+    let up = TOOLS
+        .with(Registry::items)
+        .into_iter()
+        .map(|tool| (tool.tool.name.clone(), Holder::Up(tool)));
+    let mut claims: Vec<_> =
+        up.chain(reserved.into_iter().map(|(owner, name)| (name, Holder::Down(owner)))).collect();
+    claims.sort_by_cached_key(|(_, holder)| {
+        lifecycle::lookup(holder.owner()).map_or(u32::MAX, |entry| entry.position)
+    });
+    let mut holders = BTreeMap::new();
+    for (name, claim) in claims {
+        let loser = claim.owner().to_owned();
+        let winner = holders.entry(name.clone()).or_insert(claim).owner();
+        if winner != loser && WARNED.with_borrow_mut(|warned| warned.insert(loser.clone())) {
+            log!(
+                Warn,
+                "`{loser}` offers the tool `{name}`, but that of `{winner}` comes first in the file and is used"
+            );
+        }
+    }
+    holders
+}
+
+pub fn usable() -> BTreeMap<String, Rc<Registered>> {
+    let up = |(name, holder)| if let Holder::Up(tool) = holder { Some((name, tool)) } else { None };
+    holders().into_iter().filter_map(up).collect()
+}
+
+impl Holder {
+    fn owner(&self) -> &str {
+        match self {
+            Self::Up(registered) => &registered.owner,
+            Self::Down(owner) => owner,
+        }
+    }
+}
