@@ -1,0 +1,42 @@
+# Run these through ./x, which first installs what is missing.
+
+set positional-arguments
+
+# List the recipes
+default:
+    @just --list --unsorted
+
+# Run one turn, as in: ./x run "Say hello"
+[no-cd]
+run *args:
+    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" -- run "$@"
+
+# Chat, and apply each save of the config
+[no-cd]
+serve *args:
+    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" -- serve "$@"
+
+# Run the tests, or those whose names hold the argument
+test *args:
+    cargo test --locked "$@"
+
+# Check the format, and run clippy on the host, the plugins and the tests
+lint:
+    cargo fmt --all --check
+    cargo clippy --locked --workspace --all-targets -- -D warnings
+
+# Measure the release build
+bench:
+    cargo bench --locked --bench '*'
+
+# Pack the release binary into target/dist
+dist:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    cargo build --locked --release
+    target=${CARGO_TARGET_DIR:-target}
+    name=runtime-$("$target/release/runtime" --version | cut -d' ' -f2)-$(rustc --print host-tuple)
+    rm -rf "$target/dist/$name" && mkdir -p "$target/dist/$name"
+    cp -R "$target/release/runtime" README.md CHANGELOG.md LICENSE-* docs wit "$target/dist/$name"
+    tar -czf "$target/dist/$name.tar.gz" -C "$target/dist" "$name"
+    echo "$target/dist/$name.tar.gz"

@@ -1,0 +1,76 @@
+//! A plugin's ways to the world outside: `wit/host` and WASI.
+//!
+//! Each capability has the same shape: a `Grant` as it is written in an entry, a check, and the
+//! host functions. Without a grant the functions are still linked, and refuse.
+
+mod bindings;
+mod env;
+pub mod fs;
+mod home;
+pub mod http;
+pub mod process;
+mod sandbox;
+pub mod terminal;
+mod wasi;
+
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
+
+use parking_lot::RwLock;
+
+use self::terminal::Terminal;
+pub use self::{home::Home, sandbox::Sandbox};
+
+/// What all plugins share of this machine.
+pub struct Machine {
+    /// The folder that the program works in. It is absolute.
+    pub workspace: PathBuf,
+    /// Where the program keeps its own state.
+    pub home: Home,
+    /// The user's terminal.
+    pub terminal: Arc<Terminal>,
+    clients: http::Clients,
+    /// The variables that hold a credential. A name stays here after its entry is gone.
+    secrets: RwLock<HashSet<String>>,
+}
+
+impl Machine {
+    /// `workspace` must be absolute.
+    pub fn new(workspace: PathBuf, home: Home, terminal: Arc<Terminal>) -> Arc<Self> {
+        let (clients, secrets) = Default::default();
+        Arc::new(Self { workspace, home, terminal, clients, secrets })
+    }
+
+    /// Keeps the variable `name` out of every guest and command from now on.
+    pub fn keep_secret(&self, name: &str) {
+        self.secrets.write().insert(name.to_owned());
+    }
+
+    /// The value of an environment variable, unless it holds a credential.
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok().filter(|_| !self.secrets.read().contains(name))
+    }
+}
+
+/// The capabilities of one entry. Paths in it are absolute.
+pub struct Granted {
+    /// Where they apply.
+    pub machine: Arc<Machine>,
+    /// Folders.
+    pub fs: Vec<fs::Grant>,
+    /// URLs.
+    pub http: Vec<http::Grant>,
+    /// Running programs.
+    pub process: Option<process::Grant>,
+    /// Names of environment variables.
+    pub env: Vec<String>,
+    /// Reading and writing the terminal, and ending the program.
+    pub terminal: bool,
+}
+
+impl Granted {
+    /// No capability at all.
+    pub fn nothing(machine: Arc<Machine>) -> Self {
+        let (fs, http, process, env, terminal) = Default::default();
+        Self { machine, fs, http, process, env, terminal }
+    }
+}

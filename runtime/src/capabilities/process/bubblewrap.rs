@@ -1,0 +1,73 @@
+//! Confinement by namespaces: the program sees its own mounts, processes and network.
+
+use std::{
+    collections::BTreeSet,
+    env, io,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::OnceLock,
+};
+
+use super::{
+    confine::{Policy, in_session},
+    seccomp::{Filter, Sockets},
+};
+
+const BASE: &str =
+    "--die-with-parent --unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc";
+
+/// The path of a `bwrap` that can make a sandbox here. Containers often forbid that.
+pub(super) fn program() -> Option<&'static Path> {
+    static FOUND: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let find = || {
+        // A folder in the workspace could hold a `bwrap` that an earlier command wrote.
+        let (path, workspace) = (env::var_os("PATH")?, env::current_dir().ok()?);
+        let outside = |folder: &PathBuf| folder.is_absolute() && !folder.starts_with(&workspace);
+        let bwrap = env::split_paths(&path)
+            .filter(outside)
+            .map(|f| f.join("bwrap"))
+            .find(|f| f.is_file())?;
+        let mut trial = filtered(&bwrap, Sockets::Namespaced).ok()?;
+        trial.arg("true").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        trial.status().ok()?.success().then_some(bwrap)
+    };
+    FOUND.get_or_init(find).as_deref()
+}
+
+fn filtered(bwrap: &Path, sockets: Sockets) -> io::Result<Command> {
+    let filter = Filter::new(sockets, false)?;
+    let mut command = in_session(Command::new(bwrap), move || filter.apply());
+    command.args(BASE.split(' '));
+    Ok(command)
+}
+
+pub(super) fn command(policy: &Policy, name: &str) -> io::Result<Command> {
+    let bwrap = program().ok_or(io::ErrorKind::NotFound)?;
+    let mut command =
+        filtered(bwrap, if policy.network { Sockets::Any } else { Sockets::Namespaced })?;
+    if policy.network {
+        command.arg("--share-net");
+    }
+    command.arg("--bind").arg(&policy.scratch).arg("/tmp");
+
+    // A mount point cannot be renamed. Making one of each writable folder above a hidden path keeps
+    // a program from moving that path aside and putting its own in its place.
+    let is_writable = |path: &&Path| policy.writable.iter().any(|folder| path.starts_with(folder));
+    let above_hidden =
+        policy.hidden.iter().flat_map(|path| path.ancestors().skip(1)).filter(is_writable);
+    let writable = policy.writable.iter().chain([&policy.scratch]).map(PathBuf::as_path);
+    for folder in writable.chain(above_hidden).collect::<BTreeSet<_>>() {
+        command.arg("--bind").arg(folder).arg(folder);
+    }
+    let inside_hidden =
+        |path: &Path| policy.hidden.iter().any(|other| other != path && path.starts_with(other));
+    for path in policy.hidden.iter().filter(|path| !inside_hidden(path)) {
+        if path.is_dir() {
+            command.arg("--tmpfs").arg(path).arg("--remount-ro").arg(path);
+        } else {
+            command.args(["--ro-bind", "/dev/null"]).arg(path);
+        }
+    }
+    command.arg("--chdir").arg(&policy.workdir).args(["--", name]);
+    Ok(command)
+}

@@ -1,0 +1,163 @@
+//! Programs on this machine, confined by the operating system.
+
+#[cfg(target_os = "linux")]
+mod bubblewrap;
+mod child;
+mod confine;
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
+mod seccomp;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use wasmtime::component::{Accessor, Resource};
+
+use self::confine::Policy;
+pub use self::{child::Child, confine::Method};
+use super::{
+    Sandbox,
+    bindings::process,
+    fs::{normalize, resolve},
+    sandbox::{Api, share},
+};
+use crate::{
+    kernel::{Error, Result, Wait},
+    wasm::{
+        ask,
+        bindings::{Reply, reply},
+    },
+};
+
+/// The variables that every program gets: who and where the user is, and where toolchains live.
+const ENVIRONMENT: &str = "PATH HOME USER LOGNAME SHELL TZ LANG LANGUAGE LC_ALL LC_CTYPE \
+    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
+
+/// Where credentials are usually kept, inside the user's home folder.
+const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .pgpass \
+    .git-credentials .password-store .vault-token .terraform.d .mozilla .bash_history .zsh_history \
+    .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .local/share/keyrings \
+    .config/gcloud .config/gh .config/git/credentials .config/google-chrome .config/chromium";
+
+/// An entry's `process` grant. Each field widens the default.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grant {
+    /// How programs are confined.
+    pub sandbox: Method,
+    /// Whether they may open sockets.
+    pub network: bool,
+    /// Folders that they may write to, beside the workspace.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub write: Vec<PathBuf>,
+    /// Credential files and folders that they may read after all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<PathBuf>,
+    /// Variables that they get, beside the usual few.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+}
+
+impl Grant {
+    /// Makes the paths absolute, from `base` or from `~`, and checks the grant without using it.
+    pub fn settle(&mut self, base: &Path) -> Result<(), String> {
+        for path in self.write.iter_mut().chain(&mut self.read) {
+            let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+            *path = normalize(
+                &in_home.map_or_else(|| base.join(&path), |(rest, home)| home.join(rest)),
+            );
+        }
+        match self.write.iter().find(|folder| !folder.is_dir()) {
+            Some(folder) => {
+                Err(format!("{} is not a folder. Create it, or correct the path", folder.display()))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The private temporary folder of one life of a plugin, made on first use.
+pub(super) type Scratch = Option<Arc<TempDir>>;
+
+impl Sandbox {
+    fn process_grant(&self) -> Result<Grant> {
+        self.granted.process.clone().ok_or_else(|| self.deny("run programs", "process: {}"))
+    }
+
+    fn start_program(&mut self, command: &process::Command) -> Result<Child> {
+        let (grant, opening) = (self.process_grant()?, self.openings.take()?);
+        let failed = |error| Error::Failed(format!("cannot run {}: {error}", command.program));
+        let scratch = match &self.scratch {
+            Some(scratch) => scratch.clone(),
+            None => {
+                self.scratch.insert(TempDir::with_prefix("cordis-").map_err(failed)?.into()).clone()
+            }
+        };
+        let machine = &self.granted.machine;
+        let workdir = machine.workspace.join(command.workdir.as_deref().unwrap_or("."));
+        if !workdir.is_dir() {
+            return Err(Error::Failed(format!(
+                "the working folder {} does not exist",
+                workdir.display()
+            )));
+        }
+        let user = std::env::home_dir().unwrap_or_else(|| "/".into());
+        let credentials = CREDENTIALS.split_whitespace().map(|path| user.join(path));
+        let credentials =
+            credentials.filter(|path| !grant.read.iter().any(|open| path.starts_with(open)));
+        let hidden = credentials.chain([machine.home.data.clone(), machine.home.cache.clone()]);
+        let policy = Policy {
+            workdir: resolve(&workdir),
+            writable: [&machine.workspace]
+                .into_iter()
+                .chain(&grant.write)
+                .map(|path| resolve(path))
+                .collect(),
+            hidden: hidden.filter_map(|path| path.canonicalize().ok()).collect(),
+            scratch: resolve(scratch.path()),
+            network: grant.network,
+        };
+        let mut program = policy.command(grant.sandbox, &command.program).map_err(failed)?;
+        let names = ENVIRONMENT.split_whitespace().chain(grant.env.iter().map(String::as_str));
+        program.env_clear().envs(names.filter_map(|name| Some((name, machine.variable(name)?))));
+        program.env("TMPDIR", &policy.scratch).env("TERM", "dumb").args(&command.args);
+        Child::spawn(program, Duration::from_millis(command.timeout_ms), (opening, scratch))
+            .map_err(failed)
+    }
+}
+
+impl process::Host for Sandbox {
+    fn is_unconfined(&mut self) -> Reply<bool> {
+        reply(
+            self.process_grant()
+                .map(|grant| grant.sandbox == Method::Auto && confine::best().is_none()),
+        )
+    }
+
+    fn spawn(&mut self, command: process::Command) -> Reply<Resource<Child>> {
+        let child = self.start_program(&command);
+        self.hand_out(child)
+    }
+}
+
+impl process::HostChild for Sandbox {
+    fn drop(&mut self, child: Resource<Child>) -> wasmtime::Result<()> {
+        self.release(child)
+    }
+}
+
+impl process::HostChildWithStore<Sandbox> for Api {
+    async fn next(
+        accessor: &Accessor<Sandbox, Self>,
+        child: Resource<Child>,
+    ) -> Reply<process::Progress> {
+        let child = share(accessor, &child)?;
+        reply(async { ask(accessor, Wait::Working)?.cancellable(child.next()).await? }.await)
+    }
+}

@@ -1,0 +1,49 @@
+//! Shows `tracing` events on standard error, one short line each.
+
+use std::{
+    fmt::{Debug, Write},
+    sync::Arc,
+};
+
+use tracing::{Event, Level, Subscriber, field::Field};
+use tracing_subscriber::{
+    Layer,
+    filter::Targets,
+    layer::{Context, SubscriberExt},
+    util::SubscriberInitExt,
+};
+
+use crate::capabilities::terminal::{Channel, Style, Terminal};
+
+/// `CORDIS_LOG` is a level for the runtime and its plugins, or a list such as `hyper=debug`.
+pub(super) fn init(terminal: Arc<Terminal>) {
+    let wanted = std::env::var("CORDIS_LOG").ok().filter(|wanted| !wanted.is_empty());
+    let own = |level| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let filter =
+        wanted.and_then(|wanted| wanted.parse::<Level>().map(own).or_else(|_| wanted.parse()).ok());
+    let filter = filter.unwrap_or_else(|| own(Level::INFO));
+    tracing_subscriber::registry().with(Lines(terminal).with_filter(filter)).init();
+}
+
+struct Lines(Arc<Terminal>);
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let (mut plugin, mut message) = (String::new(), String::new());
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            let _ = match field.name() {
+                "plugin" => write!(plugin, "[{value:?}] "),
+                "message" => write!(message, "{value:?}"),
+                name => write!(message, " {name}={value:?}"),
+            };
+        });
+        let (label, style) = match *event.metadata().level() {
+            Level::ERROR => ("error: ", Style::Alert),
+            Level::WARN => ("warning: ", Style::Alert),
+            _ => ("", Style::Dim),
+        };
+        // Indented, so that a plugin's second line cannot pass for one of ours.
+        let message = message.trim_end().replace('\n', "\n  ");
+        let _ = self.0.write(Channel::Stderr, style, &format!("{label}{plugin}{message}\n"));
+    }
+}

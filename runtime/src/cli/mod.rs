@@ -1,0 +1,100 @@
+//! The `runtime` command.
+
+mod args;
+mod logs;
+mod progress;
+mod report;
+mod serve;
+
+use std::{fs::File, io::Write, process::ExitCode, sync::Arc};
+
+use anyhow::{Context as _, Result};
+use clap::Parser;
+
+use self::args::{Args, Command};
+use crate::{
+    capabilities::{
+        Home, Machine,
+        terminal::{Channel, Style, Terminal},
+    },
+    loader::{Config, DEFAULT_CONFIG, Loader, Sources},
+};
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let command = Args::parse().command;
+    // Keeps other processes, such as a command without a sandbox, from reading our environment.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    let machine = match machine() {
+        Ok(machine) => machine,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "error: {error:#}");
+            return ExitCode::FAILURE;
+        }
+    };
+    logs::init(machine.terminal.clone());
+    let code = block_on(run(command, machine.clone())).unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        1
+    });
+    machine.terminal.close();
+    ExitCode::from(if machine.terminal.is_broken() { code.max(1) } else { code })
+}
+
+fn machine() -> Result<Arc<Machine>> {
+    let workspace = std::env::current_dir().context("cannot tell the current folder")?;
+    let home = Home::from_env()?;
+    let terminal = Terminal::open(&home)?;
+    Ok(Machine::new(workspace, home, terminal))
+}
+
+fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A compilation that is still going on is of no use now.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
+    match command {
+        Command::Serve { config, agent } => serve::serve(agent.sources(config), machine).await,
+        Command::Run { prompt, config, json, agent } => {
+            serve::run(agent.one_turn(config, prompt, json), machine).await
+        }
+        Command::Check { config, layers } => {
+            let (_, config) = load(layers.sources(config), &machine).await?;
+            let (text, all_start) = report::check(&config);
+            print(&machine, &text)?;
+            Ok(u8::from(!all_start))
+        }
+        Command::Tool(tool) => serve::run(tool.sources(), machine).await,
+        Command::Inspect { plugin } => {
+            let inspected =
+                Loader::new(Sources::default(), machine.clone())?.inspect(&plugin).await?;
+            print(&machine, &report::inspect(&plugin, &inspected))?;
+            Ok(0)
+        }
+        Command::Init => init(),
+    }
+}
+
+async fn load(sources: Sources, machine: &Arc<Machine>) -> Result<(Loader, Config)> {
+    let loader = Loader::new(sources, machine.clone())?;
+    let config = loader.load(&progress::Line::default()).await?;
+    Ok((loader, config))
+}
+
+fn print(machine: &Machine, text: &str) -> Result<()> {
+    Ok(machine.terminal.write(Channel::Stdout, Style::Plain, text)?)
+}
+
+fn init() -> Result<u8> {
+    let file = args::CONFIG;
+    let written =
+        File::create_new(file).and_then(|mut new| new.write_all(DEFAULT_CONFIG.as_bytes()));
+    written.with_context(|| format!("cannot create {file}. If it exists, move it away first"))?;
+    tracing::info!("wrote {file}");
+    Ok(0)
+}

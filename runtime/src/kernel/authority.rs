@@ -1,0 +1,56 @@
+//! What a plugin may do to other plugins. Services and events are authority like any capability:
+//! a plugin that can call the shell has left its sandbox.
+
+use super::{Error, Result};
+
+/// Names of services and events. A name that ends in `*` stands for all that start like it.
+#[derive(Clone, Debug, Default)]
+pub struct Authority {
+    /// Whether the plugin is built in or holds any grant, which closes its services.
+    pub privileged: bool,
+    /// Closed services that it may import.
+    pub uses: Vec<String>,
+    /// `cordis:*` services that it may export, and services that it may wrap.
+    pub provides: Vec<String>,
+    /// Events that it hears from `emit` and `parallel`.
+    pub listens: Vec<String>,
+    /// Events that it hears from `serial` and `waterfall`.
+    pub guards: Vec<String>,
+    /// Events that it may dispatch.
+    pub dispatches: Vec<String>,
+}
+
+impl Authority {
+    /// Whether `serial` and `waterfall` dispatches of `event` go through this plugin.
+    pub fn is_guarding(&self, event: &str) -> bool {
+        covers(&self.guards, event)
+    }
+
+    pub(super) fn may_dispatch(&self, id: &str, event: &str) -> Result<()> {
+        if covers(&self.dispatches, event) {
+            return Ok(());
+        }
+        let action = format!("dispatch `{event}`");
+        Err(Error::Denied(refusal(id, &action, &format!("dispatch: [{event}]"))))
+    }
+
+    pub(super) fn may_hear(&self, id: &str, event: &str) -> Result<()> {
+        if covers(&self.listens, event) || self.is_guarding(event) {
+            return Ok(());
+        }
+        let line = format!("listen: [{event}]   # or `guard:`, for serial and waterfall");
+        Err(Error::Denied(refusal(id, &format!("listen to `{event}`"), &line)))
+    }
+}
+
+pub(super) fn covers(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == pattern,
+    })
+}
+
+/// Says that entry `id` may not do `action`, and which `line` of its grants would allow it.
+pub fn refusal(id: &str, action: &str, line: &str) -> String {
+    format!("`{id}` may not {action}. To allow it, add to its entry:\n  grants:\n    {line}")
+}

@@ -1,0 +1,406 @@
+//! The context that every call carries, and the account of what is in flight.
+//!
+//! A call is a frame that points to the frame that caused it. Frames alternate: one that comes
+//! *into* a plugin, then one for each thing that the plugin *asks for* while serving it. Cancelling,
+//! draining, time limits and finding deadlocks are all walks over these frames.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    iter,
+    ops::Deref,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, GRACE, Id, Result, Scope};
+
+/// How many calls between plugins may be nested.
+const MAX_DEPTH: u32 = 128;
+/// How many times the watchdog looks at a call before its time is up.
+const TICKS: u32 = 20;
+
+static FRAMES: AtomicU64 = AtomicU64::new(0);
+
+/// The context of some work in a plugin. Clones share it.
+#[derive(Clone)]
+pub struct Call(Arc<Frame>);
+
+struct Frame {
+    /// Grows with time.
+    id: u64,
+    scope: Scope,
+    parent: Option<Call>,
+    kind: Kind,
+    depth: u32,
+    realm: Option<Arc<str>>,
+    cancel: CancellationToken,
+    slot: Weak<OwnedSemaphorePermit>,
+    /// How many other plugins or people it is waiting for.
+    waiting: AtomicU32,
+    /// How often the watchdog has counted it.
+    ticks: AtomicU32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// Work that nothing caused: a start, a tick, a cleanup.
+    Root,
+    /// A call into the plugin. If `awaited` is false it delivers an `emit`.
+    Into { listener: Option<u64>, awaited: bool },
+    /// A request by the plugin.
+    Asks(Wait),
+}
+
+/// How a plugin waits for what it asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wait {
+    /// It goes on serving other calls meanwhile.
+    Working,
+    /// It can run nothing else until the answer comes.
+    Frozen,
+    /// It has nothing to do, as in a sleep. A reload does not wait for this.
+    Idle,
+}
+
+/// A call that is in flight until this is dropped.
+pub struct Entered {
+    call: Call,
+    /// The asker's place among its `limits.calls`. The callee holds it too, so that giving up on
+    /// calls is no way to pile them up.
+    _slot: Option<Arc<OwnedSemaphorePermit>>,
+    _excuse: Option<Excuse>,
+}
+
+/// Stops a call's clock until it is dropped.
+pub struct Excuse(Call);
+
+pub(super) struct InFlight {
+    calls: Mutex<BTreeMap<u64, Call>>,
+    slots: Arc<Semaphore>,
+    frozen: AtomicU32,
+    draining: AtomicBool,
+    arrived: Notify,
+    left: Notify,
+}
+
+impl InFlight {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            calls: Mutex::default(),
+            slots: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))),
+            frozen: AtomicU32::new(0),
+            draining: AtomicBool::new(false),
+            arrived: Notify::new(),
+            left: Notify::new(),
+        }
+    }
+
+    fn snapshot(&self) -> Vec<Call> {
+        self.calls.lock().values().cloned().collect()
+    }
+
+    /// Waits until no call older than `frame` is left.
+    async fn past(&self, frame: u64) {
+        loop {
+            let left = self.left.notified();
+            if self.calls.lock().range(..frame).next().is_none() {
+                return;
+            }
+            left.await;
+        }
+    }
+}
+
+impl Scope {
+    /// Begins work that no call caused.
+    pub fn begin(&self) -> Result<Entered> {
+        self.death().map_or_else(|| Ok(self.begin_cleanup()), Err)
+    }
+
+    /// Like [`Scope::begin`], but refused once a reload is waiting for this plugin to finish.
+    pub fn hold(&self) -> Option<Entered> {
+        let held = self.begin().ok()?;
+        (!self.0.calls.draining.load(SeqCst) && !self.is_unloading()).then_some(held)
+    }
+
+    /// Begins a request by the plugin, made while it serves `parent` or else on its own.
+    pub fn ask(&self, parent: Option<&Call>, wait: Wait) -> Result<Entered> {
+        self.ask_in(None, parent, wait)
+    }
+
+    /// Like [`Scope::ask`], in `realm` where one is given.
+    pub fn ask_in(
+        &self,
+        realm: Option<&str>,
+        parent: Option<&Call>,
+        wait: Wait,
+    ) -> Result<Entered> {
+        let Ok(slot) = self.0.calls.slots.clone().try_acquire_owned() else {
+            let (id, limit) = (self.id(), self.spec().bounds.calls);
+            return Err(Error::Limit(format!("`{id}` has {limit} calls in flight (limits.calls)")));
+        };
+        let (slot, mut frame) = (Arc::new(slot), Frame::new(self, parent, Kind::Asks(wait)));
+        frame.slot = Arc::downgrade(&slot);
+        frame.realm = realm.map(Arc::from).or(frame.realm);
+        Ok(frame.enter(Some(slot), None))
+    }
+
+    /// Fires the cancel signal of every call in flight here, and of all that they led to.
+    pub fn cancel_calls(&self) {
+        self.0.calls.snapshot().iter().for_each(Call::cancel);
+    }
+
+    /// A dead plugin's ledger is still undone, so this works in a dead scope.
+    pub(super) fn begin_cleanup(&self) -> Entered {
+        Frame::new(self, None, Kind::Root).enter(None, None)
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        !self.0.calls.calls.lock().is_empty()
+    }
+
+    /// Gives the calls now in flight `patience` to finish, then cancels them and waits a little.
+    pub(super) async fn drain(&self, patience: Duration) {
+        let calls = &self.0.calls;
+        calls.draining.store(true, SeqCst);
+        let now = FRAMES.load(SeqCst);
+        if timeout(patience, calls.past(now)).await.is_err() {
+            self.cancel_calls();
+            let _ = timeout(GRACE, calls.past(now)).await;
+        }
+    }
+}
+
+impl Frame {
+    fn new(scope: &Scope, parent: Option<&Call>, kind: Kind) -> Self {
+        let awaiting = parent.filter(|_| !matches!(kind, Kind::Into { awaited: false, .. }));
+        Self {
+            id: FRAMES.fetch_add(1, SeqCst),
+            scope: scope.clone(),
+            parent: parent.cloned(),
+            kind,
+            depth: parent.map_or(0, |p| p.0.depth) + u32::from(matches!(kind, Kind::Into { .. })),
+            realm: parent.and_then(|parent| parent.0.realm.clone()),
+            cancel: awaiting.map_or_else(CancellationToken::new, |p| p.0.cancel.child_token()),
+            slot: Weak::new(),
+            waiting: AtomicU32::new(0),
+            ticks: AtomicU32::new(0),
+        }
+    }
+
+    fn enter(self, slot: Option<Arc<OwnedSemaphorePermit>>, excuse: Option<Excuse>) -> Entered {
+        let call = Call(Arc::new(self));
+        let calls = &call.scope().0.calls;
+        if call.0.kind != Kind::Asks(Wait::Idle) {
+            calls.calls.lock().insert(call.0.id, call.clone());
+        }
+        match call.0.kind {
+            Kind::Asks(Wait::Frozen) => _ = calls.frozen.fetch_add(1, SeqCst),
+            Kind::Into { .. } => calls.arrived.notify_one(),
+            _ => {}
+        }
+        Entered { call, _slot: slot, _excuse: excuse }
+    }
+}
+
+impl Call {
+    /// The plugin that is doing the work.
+    pub fn scope(&self) -> &Scope {
+        &self.0.scope
+    }
+
+    /// What the call is part of, such as a conversation.
+    pub fn realm(&self) -> Option<&str> {
+        self.0.realm.as_deref()
+    }
+
+    /// The entries that led here, outermost first.
+    pub fn chain(&self) -> Vec<Id> {
+        let mut chain: Vec<Id> = self.causes().map(|call| call.scope().id().clone()).collect();
+        chain.dedup();
+        chain.reverse();
+        chain
+    }
+
+    /// Fires the cancel signal of this call and of all that it led to.
+    pub fn cancel(&self) {
+        self.0.cancel.cancel();
+    }
+
+    /// Whether the cancel signal has fired.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancel.is_cancelled()
+    }
+
+    /// Runs `work` unless the cancel signal fires first.
+    pub async fn cancellable<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.0.cancel.run_until_cancelled(work).await.ok_or(Error::Cancelled)
+    }
+
+    /// Marks a wait that is not the plugin's fault, so that it does not count against `limits.time`.
+    pub fn excuse(&self) -> Excuse {
+        self.0.waiting.fetch_add(1, SeqCst);
+        Excuse(self.clone())
+    }
+
+    /// Begins a call into `callee` that this one waits for.
+    pub fn enter(&self, callee: &Scope) -> Result<Entered> {
+        self.enter_listener(callee, None, true)
+    }
+
+    pub(super) fn enter_listener(
+        &self,
+        callee: &Scope,
+        listener: Option<u64>,
+        awaited: bool,
+    ) -> Result<Entered> {
+        if let Some(error) = callee.death() {
+            return Err(error);
+        }
+        if self.0.depth >= MAX_DEPTH {
+            let (from, to) = (self.scope().id(), callee.id());
+            let message = format!("calls are nested {MAX_DEPTH} deep, from `{from}` into `{to}`");
+            return Err(Error::Limit(message));
+        }
+        let frame = Frame::new(callee, Some(self), Kind::Into { listener, awaited });
+        if !awaited {
+            return Ok(frame.enter(None, None));
+        }
+        let excuse = (callee != self.scope()).then(|| self.excuse());
+        let entered = frame.enter(self.0.slot.upgrade(), excuse);
+        // Checked after entering, so that of two calls that close a cycle at once, one sees it.
+        self.refuse_deadlock(callee)?;
+        Ok(entered)
+    }
+
+    /// Fails if `callee` is frozen until this very call returns.
+    pub(super) fn refuse_deadlock(&self, callee: &Scope) -> Result<()> {
+        if callee.0.calls.frozen.load(SeqCst) == 0 {
+            return Ok(());
+        }
+        // Whoever waits for a call also waits for us. So do all calls into a plugin that is frozen
+        // on one of those.
+        let mut seen = HashSet::new();
+        let mut queue = vec![(self.clone(), vec![callee.id().clone()])];
+        while let Some((call, mut cycle)) = queue.pop() {
+            for waiter in call.waiters() {
+                let scope = waiter.scope();
+                cycle.push(scope.id().clone());
+                if waiter.0.kind != Kind::Asks(Wait::Frozen) || waiter.has_left() {
+                    continue;
+                }
+                if scope == callee {
+                    cycle.dedup();
+                    cycle.reverse();
+                    return Err(Error::Limit(format!(
+                        "deadlock: `{}` is blocked in a call and cannot be re-entered ({})",
+                        callee.id(),
+                        cycle.join(" → ")
+                    )));
+                }
+                if seen.insert(scope.id().clone()) {
+                    queue.extend(scope.0.calls.snapshot().into_iter().map(|c| (c, cycle.clone())));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn was_caused_by(&self, entry: &Id) -> bool {
+        self.causes().any(|call| call.scope().id() == entry)
+    }
+
+    pub(super) fn was_caused_by_listener(&self, id: u64) -> bool {
+        self.causes()
+            .any(|call| matches!(call.0.kind, Kind::Into { listener, .. } if listener == Some(id)))
+    }
+
+    fn has_left(&self) -> bool {
+        !self.scope().0.calls.calls.lock().contains_key(&self.0.id)
+    }
+
+    /// This frame and all that led to it.
+    fn causes(&self) -> impl Iterator<Item = &Call> {
+        iter::successors(Some(self), |call| call.0.parent.as_ref())
+    }
+
+    /// This frame and all that wait for it.
+    fn waiters(&self) -> impl Iterator<Item = &Call> {
+        iter::successors(Some(self), |call| match call.0.kind {
+            Kind::Into { awaited: false, .. } => None,
+            _ => call.0.parent.as_ref(),
+        })
+    }
+}
+
+impl Deref for Entered {
+    type Target = Call;
+
+    fn deref(&self) -> &Call {
+        &self.call
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        let calls = &self.scope().0.calls;
+        if self.0.kind == Kind::Asks(Wait::Frozen) {
+            calls.frozen.fetch_sub(1, SeqCst);
+        }
+        calls.calls.lock().remove(&self.0.id);
+        if calls.draining.load(SeqCst) {
+            calls.left.notify_waiters();
+        }
+    }
+}
+
+impl Drop for Excuse {
+    fn drop(&mut self) {
+        self.0.0.waiting.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Crashes the plugin when a call into it overstays `limits.time`. It never returns.
+///
+/// Sampling keeps timers off the path of a call. A call is not counted while it has been waiting
+/// for someone else since the last sample, so only the plugin that is slow gets the blame.
+pub(super) async fn watchdog(scope: &Scope) {
+    let (in_flight, limit) = (&scope.0.calls, scope.spec().bounds.time);
+    loop {
+        if !scope.is_busy() {
+            in_flight.arrived.notified().await;
+        }
+        sleep(limit / TICKS).await;
+        let (into, asks): (Vec<_>, Vec<_>) =
+            in_flight.snapshot().into_iter().partition(|c| matches!(c.0.kind, Kind::Into { .. }));
+        let stuck = |c: &&Call| c.0.ticks.fetch_add(1, SeqCst) > 0 && c.0.waiting.load(SeqCst) > 0;
+        let stuck: Vec<&Call> = asks.iter().filter(stuck).collect();
+        if stuck.iter().any(|call| call.0.kind == Kind::Asks(Wait::Frozen)) {
+            continue;
+        }
+        let excused: HashSet<u64> =
+            stuck.iter().flat_map(|c| c.waiters()).map(|c| c.0.id).collect();
+        let counted = into.iter().filter(|call| !excused.contains(&call.0.id));
+        if counted.map(|call| call.0.ticks.fetch_add(1, SeqCst)).max() >= Some(TICKS) {
+            let id = scope.id();
+            let message = format!("`{id}` did not finish a call within {limit:?} (limits.time)");
+            scope.crash(Error::Limit(message));
+        }
+    }
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.id == other.0.id
+    }
+}

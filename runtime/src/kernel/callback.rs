@@ -1,0 +1,73 @@
+//! Functions that plugins hand to each other.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::{Call, Entered, Json, Result, Scope, events::Next};
+
+/// The code behind a callback.
+pub trait Handler: Send + Sync {
+    /// Runs the function. `call` must be kept until the plugin is done with it, even if the future
+    /// is dropped earlier: that is how the kernel knows what is in flight.
+    fn handle(
+        &self,
+        call: Entered,
+        input: Json,
+        next: Option<Callback>,
+    ) -> BoxFuture<'_, Result<Json>>;
+}
+
+/// A function that can be called until its plugin unloads.
+#[derive(Clone)]
+pub struct Callback(Target);
+
+#[derive(Clone)]
+enum Target {
+    Plugin(Scope, Arc<dyn Handler>),
+    /// The rest of a waterfall.
+    Next(Arc<Next>),
+}
+
+impl Callback {
+    /// A function of the plugin that lives in `owner`.
+    pub fn new(owner: Scope, handler: impl Handler + 'static) -> Self {
+        Self(Target::Plugin(owner, Arc::new(handler)))
+    }
+
+    pub(super) fn next(next: Arc<Next>) -> Self {
+        Self(Target::Next(next))
+    }
+
+    pub(super) fn owner(&self) -> Option<&Scope> {
+        match &self.0 {
+            Target::Plugin(owner, _) => Some(owner),
+            Target::Next(_) => None,
+        }
+    }
+
+    /// Calls the function as part of `caller`.
+    pub fn call<'a>(
+        &'a self,
+        caller: &'a Call,
+        input: Json,
+        next: Option<Callback>,
+    ) -> BoxFuture<'a, Result<Json>> {
+        Box::pin(async move {
+            match &self.0 {
+                Target::Plugin(owner, handler) => {
+                    handler.handle(caller.enter(owner)?, input, next).await
+                }
+                Target::Next(rest) => rest.resume(caller, input).await,
+            }
+        })
+    }
+
+    /// The handler, if it is a function of `owner`.
+    pub(super) fn handler_of(&self, owner: &Scope) -> Option<Arc<dyn Handler>> {
+        match &self.0 {
+            Target::Plugin(scope, handler) if scope == owner => Some(handler.clone()),
+            _ => None,
+        }
+    }
+}

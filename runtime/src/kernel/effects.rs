@@ -1,0 +1,141 @@
+//! The ledger of what a plugin has done. The kernel keeps it because a guest cannot be trusted to
+//! clean up, and a dropped store runs no destructors.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{Call, Callback, Error, Result, Scope, life::overdue};
+
+/// The characters of a label that are kept.
+const LABEL: usize = 120;
+
+#[derive(Default)]
+pub(super) struct Ledger(Mutex<Lines>);
+
+#[derive(Default)]
+struct Lines {
+    by_age: BTreeMap<u64, Line>,
+    written: u64,
+}
+
+struct Line {
+    label: String,
+    undo: Undo,
+}
+
+enum Undo {
+    Host(Box<dyn FnOnce() + Send>),
+    Plugin(Callback),
+}
+
+/// A handle to one line of a ledger. Dropping it leaves the line in place.
+#[derive(Clone)]
+pub struct Effect {
+    scope: Scope,
+    line: u64,
+}
+
+impl Effect {
+    /// Undoes the effect now, as part of `call`. Later calls do nothing.
+    pub async fn dispose(&self, call: &Call) {
+        let line = self.scope.0.ledger.0.lock().by_age.remove(&self.line);
+        if let Some(line) = line {
+            line.undo(call).await;
+        }
+    }
+
+    /// Strikes the line out without undoing it.
+    pub(super) fn forget(&self) {
+        let line = self.scope.0.ledger.0.lock().by_age.remove(&self.line);
+        drop(line);
+    }
+}
+
+impl Scope {
+    /// Runs `undo` when the plugin unloads.
+    pub fn effect(&self, label: &str, undo: impl FnOnce() + Send + 'static) -> Result<Effect> {
+        self.record(label, Undo::Host(Box::new(undo)))
+    }
+
+    /// Calls `cleanup`, which may belong to another plugin, when this one unloads.
+    pub fn defer(&self, label: &str, cleanup: Callback) -> Result<Effect> {
+        self.record(label, Undo::Plugin(cleanup))
+    }
+
+    /// Calls `tick` every `period`, which is at least a millisecond, until the effect is undone.
+    pub fn set_interval(&self, period: Duration, tick: Callback) -> Result<Effect> {
+        let (scope, stop) = (self.clone(), CancellationToken::new());
+        let stopped = stop.clone();
+        let effect = self.effect("timer", move || stop.cancel())?;
+        self.spawn(async move {
+            let mut ticks = interval(period.max(Duration::from_millis(1)));
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            ticks.tick().await;
+            while stopped.run_until_cancelled(ticks.tick()).await.is_some() {
+                let Ok(call) = scope.begin() else { return };
+                if let Err(error) = tick.call(&call, "null".into(), None).await {
+                    scope.report("a timer", &error);
+                }
+            }
+        });
+        Ok(effect)
+    }
+
+    /// Logs an error that has no caller to go to.
+    pub(super) fn report(&self, what: &str, error: &Error) {
+        // A crash has been logged already.
+        if !self.is_dead() && *error != Error::Cancelled {
+            tracing::warn!(plugin = %self.id(), "{what} failed: {error}");
+        }
+    }
+
+    fn record(&self, label: &str, undo: Undo) -> Result<Effect> {
+        let (id, limit) = (self.id(), self.spec().bounds.effects);
+        let mut lines = self.0.ledger.0.lock();
+        if self.is_unloading() {
+            return Err(Error::Unavailable(format!("`{id}` is unloading and can add no effect")));
+        }
+        if lines.by_age.len() >= limit {
+            return Err(Error::Limit(format!("`{id}` has {limit} effects (limits.effects)")));
+        }
+        lines.written += 1;
+        let line = lines.written;
+        lines.by_age.insert(line, Line { label: label.chars().take(LABEL).collect(), undo });
+        Ok(Effect { scope: self.clone(), line })
+    }
+
+    /// Undoes every line, newest first. One that fails or hangs does not stop the rest.
+    pub(super) async fn undo_effects(&self) {
+        let limit = self.spec().bounds.lifecycle;
+        while let Some((_, line)) = { self.0.ledger.0.lock().by_age.pop_last() } {
+            let call = self.begin_cleanup();
+            let own = matches!(&line.undo, Undo::Plugin(cleanup) if cleanup.owner() == Some(self));
+            let what = format!("the cleanup `{}`", line.label);
+            if timeout(limit, line.undo(&call)).await.is_err() {
+                let error = overdue(self, &what, limit);
+                tracing::warn!(plugin = %self.id(), "{error}");
+                if own {
+                    self.crash(error);
+                }
+            }
+        }
+    }
+}
+
+impl Line {
+    async fn undo(self, call: &Call) {
+        match self.undo {
+            Undo::Host(undo) => undo(),
+            Undo::Plugin(cleanup) if cleanup.owner().is_some_and(Scope::is_dead) => {}
+            Undo::Plugin(cleanup) => {
+                if let Err(error) = cleanup.call(call, "null".into(), None).await {
+                    let (id, label) = (call.scope().id(), self.label);
+                    tracing::warn!(plugin = %id, "the cleanup `{label}` failed: {error}");
+                }
+            }
+        }
+    }
+}

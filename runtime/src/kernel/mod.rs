@@ -1,0 +1,145 @@
+//! Fibers, services, events and effects. Nothing here knows of WebAssembly, files or AI.
+//!
+//! A [`Spec`] says what an entry wants. The [`Kernel`] keeps one fiber for each, and gives it a
+//! [`Scope`] for as long as all its providers are up. Work in a scope is a [`Call`].
+
+mod authority;
+mod call;
+mod callback;
+mod effects;
+mod error;
+mod events;
+mod life;
+mod listener;
+mod scope;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod wiring;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::timeout};
+
+pub use self::{
+    authority::{Authority, refusal},
+    call::{Call, Entered, Wait},
+    callback::{Callback, Handler},
+    effects::Effect,
+    error::{Error, Result},
+    life::run_alone,
+    listener::ListenOptions,
+    scope::Scope,
+    spec::{Bounds, Exports, Interface, Plugin, Spec},
+    tree::{State, Status},
+    wiring::{Conflict, check},
+};
+use self::{events::Bus, tree::Tree};
+
+/// An entry's id.
+pub type Id = Arc<str>;
+/// One JSON value as text. The kernel never parses it.
+pub type Json = Arc<str>;
+
+/// How long anything waits for other plugins to come up, or for a listener to catch up.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a cancelled call has to wind down.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A tree of plugins. Clones share it. It must be used inside a tokio runtime.
+#[derive(Clone, Default)]
+pub struct Kernel(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    tree: Mutex<Tree>,
+    /// Notified after every change to `tree`.
+    changed: Notify,
+    bus: Bus,
+    /// Lets one `apply` run at a time.
+    applying: tokio::sync::Mutex<()>,
+}
+
+impl Kernel {
+    /// Makes `specs` the whole tree, restarting only the entries that differ and their dependents.
+    ///
+    /// The calls in flight in those get `drain` to finish against the old tree, and are then
+    /// cancelled. This returns once the change has begun; [`Kernel::settled`] waits for its end.
+    /// On a conflict nothing changes.
+    pub async fn apply(&self, specs: Vec<Arc<Spec>>, drain: Duration) -> Result<(), Conflict> {
+        let plan = wiring::plan(specs)?;
+        let _applying = self.0.applying.lock().await;
+        let affected = self.0.tree.lock().affected_by(&plan);
+        let busy: Vec<&str> = affected.iter().filter(|s| s.is_busy()).map(|s| &**s.id()).collect();
+        if !busy.is_empty() {
+            tracing::info!("the reload waits for calls in flight in {}", busy.join(", "));
+        }
+        join_all(affected.iter().map(|scope| scope.drain(drain))).await;
+        self.update(|tree| tree.commit(plan));
+        Ok(())
+    }
+
+    /// Waits until no fiber is loading, unloading or about to restart.
+    pub async fn settled(&self) {
+        self.until(|tree| tree.is_settled().then_some(())).await;
+    }
+
+    /// Waits until the tree has settled without `id` in it, or with `id` pending or failed.
+    pub async fn down(&self, id: &str) -> Option<Status> {
+        self.until(|tree| {
+            let status = tree.status(id);
+            let up = status.as_ref().is_some_and(|status| status.state == State::Active);
+            (tree.is_settled() && !up).then_some(status)
+        })
+        .await
+    }
+
+    /// Where the entry `id` stands, if it is enabled.
+    pub fn status(&self, id: &str) -> Option<Status> {
+        self.0.tree.lock().status(id)
+    }
+
+    /// Where every enabled entry stands, in file order.
+    pub fn statuses(&self) -> Vec<Status> {
+        self.0.tree.lock().statuses()
+    }
+
+    /// Logs why each pending entry has not started.
+    pub fn report_pending(&self) {
+        for status in self.statuses().into_iter().filter(|status| status.state == State::Pending) {
+            tracing::warn!(plugin = %status.id, "is pending: {}", status.reason.unwrap_or_default());
+        }
+    }
+
+    /// Cancels all calls, lets listeners catch up, and unloads everything.
+    pub async fn shutdown(&self) {
+        let scopes = self.0.tree.lock().scopes();
+        join_all(scopes.iter().map(|scope| scope.drain(Duration::ZERO))).await;
+        drop(scopes);
+        let _ = timeout(GRACE, self.0.bus.flush(None)).await;
+        self.update(|tree| tree.commit(wiring::Plan::new()));
+        self.settled().await;
+    }
+
+    /// Changes the tree, then starts and stops whatever that calls for.
+    fn update(&self, change: impl FnOnce(&mut Tree)) {
+        let mut tree = self.0.tree.lock();
+        change(&mut tree);
+        tree.advance(self);
+        drop(tree);
+        self.0.changed.notify_waiters();
+    }
+
+    async fn until<T>(&self, mut ready: impl FnMut(&Tree) -> Option<T>) -> T {
+        loop {
+            let changed = self.0.changed.notified();
+            if let Some(value) = ready(&self.0.tree.lock()) {
+                return value;
+            }
+            changed.await;
+        }
+    }
+}

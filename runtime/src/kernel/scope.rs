@@ -1,0 +1,174 @@
+//! One life of one plugin, as the rest of the program sees it.
+
+use std::sync::{
+    Arc, OnceLock, Weak,
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    Error, Exports, Id, Json, Kernel, PATIENCE, Spec, call::InFlight, effects::Ledger,
+    listener::Listener,
+};
+
+/// One life of a plugin. It owns the plugin's effects, tasks and calls, and a restart gets a new
+/// one. Clones share it, and compare equal.
+#[derive(Clone)]
+pub struct Scope(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    kernel: Kernel,
+    spec: Arc<Spec>,
+    providers: Vec<Option<Scope>>,
+    position: AtomicUsize,
+    exports: OnceLock<Exports>,
+    pub ledger: Ledger,
+    pub calls: InFlight,
+    pub listeners: Mutex<Vec<Weak<Listener>>>,
+    tasks: TaskTracker,
+    unloading: AtomicBool,
+    /// Fires when its dependents are gone and its own cleanup may begin.
+    teardown: CancellationToken,
+    /// Why it can no longer be called. `dead` fires once this is set.
+    death: OnceLock<Error>,
+    dead: CancellationToken,
+}
+
+impl PartialEq for Scope {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Scope {
+    pub(super) fn new(kernel: Kernel, spec: Arc<Spec>, providers: Vec<Option<Scope>>) -> Self {
+        Self(Arc::new(Shared {
+            calls: InFlight::new(spec.bounds.calls),
+            kernel,
+            spec,
+            providers,
+            position: AtomicUsize::new(0),
+            exports: OnceLock::new(),
+            ledger: Ledger::default(),
+            listeners: Mutex::default(),
+            tasks: TaskTracker::new(),
+            unloading: AtomicBool::new(false),
+            teardown: CancellationToken::new(),
+            death: OnceLock::new(),
+            dead: CancellationToken::new(),
+        }))
+    }
+
+    /// The id of the plugin's entry.
+    pub fn id(&self) -> &Id {
+        &self.0.spec.id
+    }
+
+    /// The entry, as it was when this life began.
+    pub fn spec(&self) -> &Spec {
+        &self.0.spec
+    }
+
+    /// The tree that it is part of.
+    pub fn kernel(&self) -> &Kernel {
+        &self.0.kernel
+    }
+
+    /// The provider of each of the spec's imports. They stay the same, and outlive this scope
+    /// unless they crash.
+    pub fn providers(&self) -> &[Option<Scope>] {
+        &self.0.providers
+    }
+
+    /// What the plugin's start returned.
+    pub fn exports(&self) -> Option<&Exports> {
+        self.0.exports.get()
+    }
+
+    /// Runs `task` until it finishes or the scope dies. The next life waits until it is dropped.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.0.tasks.spawn(self.0.dead.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Leaves `state` for the entry's next life.
+    pub fn keep(&self, state: Json) {
+        self.0.kernel.0.tree.lock().keep(self.spec(), state);
+    }
+
+    /// What this or an earlier life gave to [`Scope::keep`].
+    pub fn kept(&self) -> Option<Json> {
+        self.0.kernel.0.tree.lock().kept(self.spec())
+    }
+
+    /// Waits, for a while, until no other plugin is on its way up or down. A plugin that is on its
+    /// own way down does not wait, since the others may be waiting for it.
+    pub async fn settled(&self) {
+        let settled = self
+            .0
+            .kernel
+            .until(|tree| (tree.is_settled_except(self.id()) || self.is_unloading()).then_some(()));
+        let _ = timeout(PATIENCE, settled).await;
+    }
+
+    /// Reports that the plugin can run no more code. Its calls fail with `error`, its effects are
+    /// undone, and it restarts.
+    pub fn crash(&self, error: Error) {
+        if self.0.death.set(error.clone()).is_ok() {
+            // The tree goes first: whoever sees the failure and awaits `settled` must wait.
+            self.0.kernel.update(|tree| tree.failed(&self.0.kernel, self, error));
+            self.0.dead.cancel();
+        }
+    }
+
+    /// Waits until the plugin has crashed or unloaded, and says which.
+    pub async fn died(&self) -> Error {
+        self.0.dead.cancelled().await;
+        self.death().unwrap_or(Error::Cancelled)
+    }
+
+    pub(super) fn death(&self) -> Option<Error> {
+        self.0.death.get().cloned()
+    }
+
+    pub(super) fn is_dead(&self) -> bool {
+        self.0.death.get().is_some()
+    }
+
+    pub(super) fn is_unloading(&self) -> bool {
+        self.0.unloading.load(Relaxed)
+    }
+
+    pub(super) fn position(&self) -> usize {
+        self.0.position.load(Relaxed)
+    }
+
+    pub(super) fn set_position(&self, position: usize) {
+        self.0.position.store(position, Relaxed);
+    }
+
+    pub(super) fn set_exports(&self, exports: Exports) {
+        self.0.exports.get_or_init(|| exports);
+    }
+
+    pub(super) fn begin_unload(&self) {
+        self.0.unloading.store(true, Relaxed);
+    }
+
+    pub(super) fn tear_down(&self) {
+        self.0.teardown.cancel();
+    }
+
+    pub(super) async fn torn_down(&self) {
+        self.0.teardown.cancelled().await;
+    }
+
+    pub(super) async fn end(&self) {
+        self.0.death.get_or_init(|| Error::Unavailable(format!("`{}` was unloaded", self.id())));
+        self.0.dead.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+}

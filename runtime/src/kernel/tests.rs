@@ -1,0 +1,411 @@
+//! The kernel's rules, with closures as plugins.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::*;
+
+const DRAIN: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Default)]
+struct World {
+    kernel: Kernel,
+    notes: Arc<Mutex<Vec<String>>>,
+}
+
+struct Closure<F>(F);
+
+impl<F: Fn(Scope) -> BoxFuture<'static, Result<()>> + Send + Sync> Plugin for Closure<F> {
+    fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
+        (self.0)(call.scope().clone())
+            .map(|started| started.map(|()| Arc::new(()) as Exports))
+            .boxed()
+    }
+}
+
+impl<F: Fn(Call, Json, Option<Callback>) -> BoxFuture<'static, Result<Json>> + Send + Sync> Handler
+    for Closure<F>
+{
+    fn handle(
+        &self,
+        call: Entered,
+        input: Json,
+        next: Option<Callback>,
+    ) -> BoxFuture<'_, Result<Json>> {
+        async move { (self.0)(call.clone(), input, next).await }.boxed()
+    }
+}
+
+fn callback<F: Future<Output = Result<Json>> + Send + 'static>(
+    owner: &Scope,
+    body: impl Fn(Call, Json, Option<Callback>) -> F + Send + Sync + 'static,
+) -> Callback {
+    Callback::new(owner.clone(), Closure(move |call, input, next| body(call, input, next).boxed()))
+}
+
+fn interfaces(names: &str) -> Vec<Interface> {
+    names
+        .split_whitespace()
+        .map(|name| Interface { name: name.into(), ..Interface::default() })
+        .collect()
+}
+
+impl World {
+    fn note(&self, note: impl Into<String>) {
+        self.notes.lock().push(note.into());
+    }
+
+    fn notes(&self) -> String {
+        std::mem::take(&mut *self.notes.lock()).join(" ")
+    }
+
+    /// A plugin that notes `+id` when it starts and `-id` when it stops, and may do anything but guard.
+    fn spec(&self, id: &str, imports: &str, exports: &str) -> Spec {
+        let (world, all) = (self.clone(), vec!["*".to_owned()]);
+        let start = move |scope: Scope| {
+            let (world, id) = (world.clone(), scope.id().clone());
+            world.note(format!("+{id}"));
+            async move { scope.effect("note", move || world.note(format!("-{id}"))).map(drop) }
+                .boxed()
+        };
+        Spec {
+            id: id.into(),
+            name: id.into(),
+            revision: [0; 32],
+            imports: interfaces(imports),
+            exports: interfaces(exports),
+            optional: Vec::new(),
+            open: Vec::new(),
+            skippable: false,
+            authority: Authority {
+                provides: all.clone(),
+                listens: all.clone(),
+                dispatches: all,
+                ..Authority::default()
+            },
+            bounds: Bounds { time: DRAIN, lifecycle: DRAIN, calls: 64, effects: 64 },
+            plugin: Arc::new(Closure(start)),
+        }
+    }
+
+    fn guard(&self, id: &str, imports: &str) -> Spec {
+        let mut spec = self.spec(id, imports, "");
+        spec.authority.guards.push("gate".into());
+        spec
+    }
+
+    async fn apply(&self, specs: impl IntoIterator<Item = Spec>) {
+        self.kernel.apply(specs.into_iter().map(Arc::new).collect(), DRAIN).await.unwrap();
+        self.kernel.settled().await;
+    }
+
+    fn scope(&self, id: &str) -> Scope {
+        self.kernel.0.tree.lock().active(id).unwrap().clone()
+    }
+
+    fn call(&self, id: &str) -> Entered {
+        self.scope(id).begin().unwrap()
+    }
+
+    /// Adds a listener that notes its payload, and passes it on with its own id added.
+    fn listen(&self, id: &str, event: &str, options: ListenOptions) {
+        let (world, scope) = (self.clone(), self.scope(id));
+        let listener = callback(&scope, move |call, input, next| {
+            let (world, id) = (world.clone(), call.scope().id().clone());
+            async move {
+                tokio::task::yield_now().await;
+                world.note(format!("{id}:{input}"));
+                match next {
+                    Some(next) => next.call(&call, format!("{input}{id}").into(), None).await,
+                    None => Ok("null".into()),
+                }
+            }
+        });
+        scope.on(event, &listener, options).unwrap();
+    }
+}
+
+fn conflict(specs: impl IntoIterator<Item = Spec>) -> String {
+    check(specs.into_iter().map(Arc::new).collect()).unwrap_err().message
+}
+
+#[tokio::test]
+async fn a_consumer_lives_inside_its_providers_life() {
+    let w = World::default();
+    let consumers = || [w.spec("top", "b", ""), w.spec("mid", "a", "b")];
+    w.apply(consumers()).await;
+    assert_eq!(w.notes(), "");
+    assert_eq!(w.kernel.status("mid").unwrap().reason.unwrap(), "no entry provides `a`");
+
+    w.apply(consumers().into_iter().chain([w.spec("base", "", "a")])).await;
+    assert_eq!(w.notes(), "+base +mid +top");
+    w.apply([w.spec("base", "", "a")].into_iter().chain(consumers())).await;
+    assert_eq!(w.notes(), "", "reordering restarts nothing");
+    w.apply(consumers().into_iter().chain([Spec { revision: [1; 32], ..w.spec("base", "", "a") }]))
+        .await;
+    assert_eq!(w.notes(), "-top -mid -base +base +mid +top");
+    w.apply(consumers()).await;
+    assert_eq!(w.notes(), "-top -mid -base");
+}
+
+#[tokio::test]
+async fn a_long_chain_comes_up_and_goes_down() {
+    let w = World::default();
+    let link = |n: usize| {
+        w.spec(
+            &n.to_string(),
+            &if n == 0 { String::new() } else { (n - 1).to_string() },
+            &n.to_string(),
+        )
+    };
+    w.apply((0..5000).rev().map(link)).await;
+    w.kernel.shutdown().await;
+    let expected =
+        (0..5000).map(|n| format!("+{n}")).chain((0..5000).rev().map(|n| format!("-{n}")));
+    assert_eq!(w.notes(), expected.collect::<Vec<_>>().join(" "));
+}
+
+#[tokio::test]
+async fn effects_are_undone_newest_first_and_once() {
+    let w = World::default();
+    w.apply([w.spec("a", "", "")]).await;
+    let scope = w.scope("a");
+    let noting = |note: &'static str| {
+        let w = w.clone();
+        scope.effect(note, move || w.note(note))
+    };
+    let (_, early) = (noting("first").unwrap(), noting("early").unwrap());
+    scope
+        .defer("fails", callback(&scope, async |_, _, _| Err(Error::Failed("no".into()))))
+        .unwrap();
+    noting("last").unwrap();
+    early.dispose(&w.call("a")).await;
+    w.apply([]).await;
+    assert_eq!(w.notes(), "+a early last first -a");
+    assert!(matches!(noting("late"), Err(Error::Unavailable(_))));
+}
+
+#[tokio::test]
+async fn a_failed_start_is_undone_and_waits_for_a_change() {
+    let w = World::default();
+    let failing = || {
+        let mut spec = w.spec("a", "base", "");
+        let inner = spec.plugin.clone();
+        spec.plugin = Arc::new(Closure(move |scope: Scope| {
+            let inner = inner.clone();
+            async move { inner.start(scope.begin()?.clone()).await.and(Err(Error::Failed("no".into()))) }.boxed()
+        }));
+        spec
+    };
+    w.apply([failing(), w.spec("base", "", "base")]).await;
+    w.apply([failing(), w.spec("base", "", "base")]).await;
+    assert_eq!(
+        (w.notes().as_str(), w.kernel.status("a").unwrap().state),
+        ("+base +a -a", State::Failed)
+    );
+    w.apply([failing(), Spec { revision: [1; 32], ..w.spec("base", "", "base") }]).await;
+    assert_eq!(w.notes(), "-base +base +a -a");
+}
+
+#[tokio::test]
+async fn state_is_kept_across_lives_of_the_same_plugin_only() {
+    let w = World::default();
+    w.apply([w.spec("a", "", "")]).await;
+    w.scope("a").keep("1".into());
+    w.scope("a").crash(Error::Failed("trap".into()));
+    w.kernel.settled().await;
+    assert_eq!((w.notes().as_str(), w.scope("a").kept().as_deref()), ("+a -a +a", Some("1")));
+    w.apply([Spec { name: "other".into(), revision: [1; 32], ..w.spec("a", "", "") }]).await;
+    assert_eq!(w.scope("a").kept(), None);
+}
+
+#[tokio::test]
+async fn a_reload_waits_for_calls_in_flight_and_cancels_them_at_its_deadline() {
+    let w = World::default();
+    let tree = |revision| {
+        [Spec { revision: [revision; 32], ..w.spec("base", "", "a") }, w.spec("top", "a", "")]
+    };
+    w.apply(tree(0)).await;
+    let (call, old) = (w.call("top"), w.scope("top"));
+    tokio::join!(w.apply(tree(1)), async {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        assert!(old.hold().is_none() && !call.is_cancelled());
+        w.note("done");
+        drop(call);
+    });
+    assert_eq!(w.notes(), "+base +top done -top -base +base +top");
+
+    let call = w.call("top");
+    let hung = async move { call.cancellable(std::future::pending::<()>()).await };
+    let (outcome, _) =
+        tokio::join!(hung, w.kernel.apply(tree(2).map(Arc::new).into(), Duration::ZERO));
+    assert_eq!(outcome, Err(Error::Cancelled));
+}
+
+#[test]
+fn conflicts_name_the_entries() {
+    let w = World::default();
+    assert!(
+        conflict([w.spec("a", "", "s"), w.spec("b", "", "s")])
+            .starts_with("`a` and `b` both provide `s`")
+    );
+    assert!(
+        conflict([w.spec("x", "a", ""), w.spec("a", "b", "a"), w.spec("b", "a", "b")])
+            .contains(": a → b → a.")
+    );
+
+    let at = |version: &str, signature: &str| {
+        let functions = [("f".into(), signature.into())].into();
+        vec![Interface { name: "s".into(), version: version.parse().ok(), functions }]
+    };
+    let pair = |imports, exports| {
+        [Spec { imports, ..w.spec("a", "", "") }, Spec { exports, ..w.spec("b", "", "") }]
+    };
+    assert!(check(pair(at("1.0.0", "func()"), at("1.4.2", "func()")).map(Arc::new).into()).is_ok());
+    assert!(
+        conflict(pair(at("0.1.0", ""), at("0.2.0", "")))
+            .starts_with("`a` imports `s@0.1`, but `b` provides `s@0.2`")
+    );
+    assert!(
+        conflict(pair(at("1.0.0", "func()"), at("1.0.0", "func(x: u8)")))
+            .starts_with("`a` and `b` disagree on `f`")
+    );
+}
+
+#[test]
+fn wrappers_stack_in_file_order() {
+    let w = World::default();
+    let specs = [
+        w.spec("outer", "s", "s"),
+        w.spec("base", "", "s"),
+        w.spec("user", "s", ""),
+        w.spec("inner", "s", "s"),
+    ];
+    let providers = check(specs.map(Arc::new).into()).unwrap();
+    let providers: Vec<_> =
+        providers.iter().map(|bound| bound.first().and_then(Option::as_deref)).collect();
+    assert_eq!(providers, [Some("inner"), None, Some("outer"), Some("base")]);
+}
+
+#[tokio::test]
+async fn listeners_run_by_priority_then_by_place_in_the_file() {
+    let w = World::default();
+    w.apply([w.guard("a", ""), w.guard("b", ""), w.guard("c", "")]).await;
+    w.listen("b", "gate", ListenOptions::default());
+    w.listen("a", "gate", ListenOptions::default());
+    w.listen("c", "gate", ListenOptions { priority: 1, once: true, realm: None });
+    w.listen(
+        "c",
+        "gate",
+        ListenOptions { realm: Some("other".into()), ..ListenOptions::default() },
+    );
+    w.notes();
+    assert_eq!(&*w.call("a").waterfall("gate", ">".into(), None, false).await.unwrap(), ">cab");
+    assert_eq!(w.notes(), "c:> a:>c b:>ca");
+    let elsewhere = w.scope("a").ask_in(Some("other"), None, Wait::Working).unwrap();
+    assert_eq!(&*elsewhere.waterfall("gate", ">".into(), None, true).await.unwrap(), ">");
+    assert_eq!(w.notes(), "a:> b:> c:>");
+}
+
+#[tokio::test]
+async fn an_awaited_dispatch_does_not_overtake_emits() {
+    let w = World::default();
+    w.apply([w.spec("a", "", ""), w.spec("b", "", "")]).await;
+    w.listen("b", "news", ListenOptions::default());
+    w.notes();
+    // More than a queue holds, so that `emit` has to wait for room.
+    for n in 0..3000 {
+        w.call("a").emit("news", n.to_string().into()).await.unwrap();
+    }
+    w.call("a").parallel("news", "3000".into()).await.unwrap();
+    assert_eq!(w.notes(), (0..=3000).map(|n| format!("b:{n}")).collect::<Vec<_>>().join(" "));
+}
+
+#[tokio::test]
+async fn next_works_once_and_not_after_its_listener_has_returned() {
+    let w = World::default();
+    w.apply([w.guard("a", "")]).await;
+    let (scope, saved) = (w.scope("a"), Arc::new(Mutex::new(None)));
+    let slot = saved.clone();
+    let listener = callback(&scope, move |call, input, next| {
+        let next = slot.lock().insert(next.unwrap()).clone();
+        async move {
+            if &*input == "twice" {
+                next.call(&call, input.clone(), None).await.unwrap();
+                return next.call(&call, input, None).await;
+            }
+            Ok(input)
+        }
+    });
+    scope.on("gate", &listener, ListenOptions::default()).unwrap();
+    assert!(w.call("a").waterfall("gate", "twice".into(), None, false).await.is_err());
+    assert!(w.call("a").waterfall("gate", "never".into(), None, false).await.is_ok());
+    let late: Callback = saved.lock().take().unwrap();
+    assert!(late.call(&w.call("a"), "null".into(), None).await.is_err());
+}
+
+#[tokio::test]
+async fn a_guard_that_is_down_fails_the_dispatch_unless_it_is_skippable() {
+    let w = World::default();
+    w.apply([w.spec("a", "", ""), w.guard("policy", "missing")]).await;
+    let error = w.call("a").serial("gate", "1".into()).await.unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "`policy` guards `gate` and is not running: no entry provides `missing`"
+    );
+    assert_eq!(w.call("a").emit("gate", "1".into()).await, Ok(()));
+
+    w.apply([w.spec("a", "", ""), Spec { skippable: true, ..w.guard("policy", "missing") }]).await;
+    assert_eq!(w.call("a").serial("gate", "1".into()).await, Ok(None));
+}
+
+#[tokio::test]
+async fn a_dispatch_waits_for_a_guard_that_is_loading_but_not_for_itself() {
+    let w = World::default();
+    w.apply([w.spec("a", "", "")]).await;
+    let (go, went_ahead) = (Arc::new(Notify::new()), Arc::new(AtomicBool::new(false)));
+    let (gate, flag) = (go.clone(), went_ahead.clone());
+    let plugin = Arc::new(Closure(move |scope: Scope| {
+        let (gate, flag) = (gate.clone(), flag.clone());
+        async move {
+            flag.store(scope.begin()?.serial("gate", "1".into()).await.is_ok(), SeqCst);
+            gate.notified().await;
+            scope
+                .on(
+                    "gate",
+                    &callback(&scope, async |_, _, _| Ok("vetted".into())),
+                    ListenOptions::default(),
+                )
+                .map(drop)
+        }
+        .boxed()
+    }));
+    let specs = [w.spec("a", "", ""), Spec { plugin, ..w.guard("policy", "") }];
+    w.kernel.apply(specs.map(Arc::new).into(), DRAIN).await.unwrap();
+    let call = w.call("a");
+    let (answer, ()) = tokio::join!(call.serial("gate", "1".into()), async { go.notify_one() });
+    assert_eq!(answer.unwrap().as_deref(), Some("vetted"));
+    assert!(went_ahead.load(SeqCst));
+}
+
+#[tokio::test]
+async fn a_cycle_through_two_frozen_plugins_is_refused_by_name() {
+    let w = World::default();
+    w.apply([w.spec("a", "", ""), w.spec("b", "", "")]).await;
+    let (a, b) = (w.scope("a"), w.scope("b"));
+    let (from_a, from_b) = (a.ask(None, Wait::Frozen).unwrap(), b.ask(None, Wait::Frozen).unwrap());
+    let _queued = from_a.enter(&b).unwrap();
+    let error = from_b.enter(&a).err().unwrap().to_string();
+    assert_eq!(error, "deadlock: `a` is blocked in a call and cannot be re-entered (a → b → a)");
+    drop(from_a);
+    assert!(from_b.enter(&a).is_ok());
+}

@@ -1,0 +1,344 @@
+//! The scheduler: which fibers should be up, and the next transition of each.
+//!
+//! It never waits. Each change marks fibers as dirty, and `advance` looks at those alone, so a
+//! change costs time in proportion to what it touches.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{
+    Error, Id, Json, Kernel, Scope, Spec, life,
+    wiring::{Plan, Wired},
+};
+
+/// The pause before each restart of a plugin that keeps crashing. After the last it stays failed.
+const BACKOFF: [u64; 5] = [0, 100, 200, 400, 800];
+/// A plugin that stays up this long has its crashes forgotten.
+const HEALTHY: Duration = Duration::from_secs(60);
+
+/// Where a fiber is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Waiting for a provider.
+    Pending,
+    /// Starting.
+    Loading,
+    /// Running.
+    Active,
+    /// Waiting for its dependents to unload, or undoing its effects.
+    Unloading,
+    /// It failed to start or crashed too often, and waits for a change.
+    Failed,
+}
+
+/// A snapshot of one entry.
+#[derive(Clone, Debug)]
+pub struct Status {
+    /// The entry's id.
+    pub id: Id,
+    /// Its place in the file.
+    pub position: usize,
+    /// Its fiber's state.
+    pub state: State,
+    /// Why it is pending or failed.
+    pub reason: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Tree {
+    fibers: HashMap<Id, Fiber>,
+    /// The enabled entries that hold a `guard` grant.
+    pub guards: Vec<Arc<Spec>>,
+    /// The fibers that are loading, unloading or about to restart.
+    moving: HashSet<Id>,
+    dirty: Vec<Id>,
+}
+
+#[derive(Default)]
+struct Fiber {
+    /// None once the entry is removed. The fiber stays until its life has ended.
+    wanted: Option<Wired>,
+    position: usize,
+    /// The entries that are wired to this one.
+    dependents: Vec<Id>,
+    life: Option<Life>,
+    /// What keeps it from starting although its providers are up.
+    hold: Option<Hold>,
+    crashes: usize,
+    /// The plugin's name, and the state that it left for its next life.
+    kept: Option<(String, Json)>,
+}
+
+struct Life {
+    scope: Scope,
+    state: State,
+    /// The fibers whose current life is bound to this one. They must end first.
+    users: HashSet<Id>,
+    since: Instant,
+}
+
+enum Hold {
+    Backoff,
+    Failed(Error),
+}
+
+impl Tree {
+    pub fn is_settled(&self) -> bool {
+        self.moving.is_empty()
+    }
+
+    pub fn is_settled_except(&self, id: &Id) -> bool {
+        self.moving.iter().all(|moving| moving == id)
+    }
+
+    /// The scope of `id`, if it is active.
+    pub fn active(&self, id: &str) -> Option<&Scope> {
+        let life = self.fibers.get(id)?.life.as_ref()?;
+        (life.state == State::Active).then_some(&life.scope)
+    }
+
+    pub fn scopes(&self) -> Vec<Scope> {
+        self.fibers.values().filter_map(|fiber| Some(fiber.life.as_ref()?.scope.clone())).collect()
+    }
+
+    pub fn status(&self, id: &str) -> Option<Status> {
+        let fiber = self.fibers.get(id)?;
+        let wanted = fiber.wanted.as_ref()?;
+        let (state, reason) = match (&fiber.life, &fiber.hold) {
+            (Some(life), _) => (life.state, None),
+            (None, Some(Hold::Backoff)) => (State::Loading, None),
+            (None, Some(Hold::Failed(error))) => (State::Failed, Some(error.to_string())),
+            (None, None) => (State::Pending, self.bind(wanted).err()),
+        };
+        Some(Status { id: wanted.spec.id.clone(), position: fiber.position, state, reason })
+    }
+
+    pub fn statuses(&self) -> Vec<Status> {
+        let mut statuses: Vec<_> = self.fibers.keys().filter_map(|id| self.status(id)).collect();
+        statuses.sort_by_key(|status| status.position);
+        statuses
+    }
+
+    pub fn keep(&mut self, spec: &Spec, state: Json) {
+        if let Some(fiber) = self.fibers.get_mut(&spec.id) {
+            fiber.kept = Some((spec.name.clone(), state));
+        }
+    }
+
+    pub fn kept(&self, spec: &Spec) -> Option<Json> {
+        let (name, state) = self.fibers.get(&spec.id)?.kept.as_ref()?;
+        (*name == spec.name).then(|| state.clone())
+    }
+
+    /// The lives that committing `plan` would end.
+    pub fn affected_by(&self, plan: &Plan) -> Vec<Scope> {
+        let wanted: HashMap<&Id, &Wired> = plan.iter().map(|w| (&w.spec.id, w)).collect();
+        let life = |id: &Id| self.fibers.get(id)?.life.as_ref();
+        let mut queue: Vec<&Life> = self.fibers.keys().filter_map(life).collect();
+        queue.retain(|life| !runs(&life.scope, wanted.get(life.scope.id()).copied()));
+        let mut affected = HashMap::new();
+        while let Some(next) = queue.pop() {
+            if affected.insert(next.scope.id(), next.scope.clone()).is_none() {
+                queue.extend(next.users.iter().filter_map(life));
+            }
+        }
+        affected.into_values().collect()
+    }
+
+    pub fn commit(&mut self, plan: Plan) {
+        let mut before = HashMap::new();
+        for (id, fiber) in &mut self.fibers {
+            fiber.dependents.clear();
+            before.insert(id.clone(), fiber.wanted.take());
+            self.dirty.push(id.clone());
+        }
+        self.guards.clear();
+        for (position, wired) in plan.into_iter().enumerate() {
+            let id = wired.spec.id.clone();
+            for provider in wired.providers.iter().flatten() {
+                self.fibers.entry(provider.clone()).or_default().dependents.push(id.clone());
+            }
+            if !wired.spec.authority.guards.is_empty() {
+                self.guards.push(wired.spec.clone());
+            }
+            let fiber = self.fibers.entry(id.clone()).or_default();
+            let same = |old: Wired| {
+                old.spec.revision == wired.spec.revision && old.providers == wired.providers
+            };
+            if !before.remove(&id).flatten().is_some_and(same) {
+                (fiber.hold, fiber.crashes) = (None, 0);
+            }
+            if let Some(life) = &fiber.life {
+                life.scope.set_position(position);
+            }
+            (fiber.position, fiber.wanted) = (position, Some(wired));
+            self.dirty.push(id);
+        }
+    }
+
+    /// The start of `scope` has returned.
+    pub fn started(&mut self, scope: &Scope) {
+        let Some(fiber) = self.fibers.get_mut(scope.id()) else { return };
+        let Some(life) = fiber.life.as_mut().filter(|life| life.state == State::Loading) else {
+            return;
+        };
+        life.state = State::Active;
+        tracing::debug!(plugin = %scope.id(), "active");
+        self.moving.remove(scope.id());
+        for id in fiber.dependents.clone() {
+            // A provider that has changed may be what a failed dependent was missing.
+            if let Some(dependent) = self.fibers.get_mut(&id) {
+                dependent.hold.take_if(|hold| matches!(hold, Hold::Failed(_)));
+            }
+            self.dirty.push(id);
+        }
+    }
+
+    /// The start of `scope` has failed, or it has crashed since.
+    pub fn failed(&mut self, kernel: &Kernel, scope: &Scope, error: Error) {
+        let id = scope.id();
+        let Some(fiber) = self.fibers.get_mut(id) else { return };
+        let Some(life) = fiber.life.as_ref().filter(|life| life.scope == *scope) else { return };
+        if life.since.elapsed() > HEALTHY {
+            fiber.crashes = 0;
+        }
+        match (life.state, BACKOFF.get(fiber.crashes)) {
+            (State::Loading, _) => {
+                tracing::error!(plugin = %id, "failed to start: {error}");
+                fiber.hold = Some(Hold::Failed(error));
+            }
+            (State::Active, Some(&pause)) => {
+                tracing::error!(plugin = %id, "crashed and will restart: {error}");
+                fiber.hold = Some(Hold::Backoff);
+                fiber.crashes += 1;
+                life::restart_after(kernel.clone(), id.clone(), Duration::from_millis(pause));
+            }
+            (State::Active, None) => {
+                tracing::error!(plugin = %id, "keeps crashing and stays down until it changes: {error}");
+                fiber.hold = Some(Hold::Failed(error));
+            }
+            _ => return,
+        }
+        self.unload(id);
+    }
+
+    /// The pause after a crash is over.
+    pub fn rested(&mut self, id: Id) {
+        if let Some(fiber) = self.fibers.get_mut(&id) {
+            fiber.hold.take_if(|hold| matches!(hold, Hold::Backoff));
+            self.dirty.push(id);
+        }
+    }
+
+    /// All that `scope` did has been undone.
+    pub fn ended(&mut self, scope: &Scope) {
+        let id = scope.id();
+        tracing::debug!(plugin = %id, "unloaded");
+        if let Some(fiber) = self.fibers.get_mut(id) {
+            fiber.life = None;
+        }
+        self.dirty.push(id.clone());
+        for provider in scope.providers().iter().flatten() {
+            if let Some(life) = self.life_mut(provider.id()) {
+                life.users.remove(id);
+            }
+            self.dirty.push(provider.id().clone());
+        }
+    }
+
+    /// Makes every transition that is now due. Stops come first, so that nothing starts on a
+    /// provider that is about to go.
+    pub fn advance(&mut self, kernel: &Kernel) {
+        let mut lifeless = Vec::new();
+        while let Some(id) = self.dirty.pop() {
+            let Some(fiber) = self.fibers.get(&id) else { continue };
+            let Some(life) = &fiber.life else {
+                lifeless.push(id);
+                continue;
+            };
+            let mut providers = life.scope.providers().iter().flatten();
+            if life.state == State::Unloading {
+                if life.users.is_empty() {
+                    life.scope.tear_down();
+                }
+            } else if !runs(&life.scope, fiber.wanted.as_ref())
+                || providers.any(|provider| self.active(provider.id()) != Some(provider))
+            {
+                self.unload(&id);
+            }
+        }
+        for id in lifeless.into_iter().rev() {
+            self.start(kernel, id);
+        }
+    }
+
+    fn unload(&mut self, id: &Id) {
+        let Some(life) = self.life_mut(id) else { return };
+        life.state = State::Unloading;
+        life.scope.begin_unload();
+        let users = life.users.clone();
+        self.dirty.extend(users);
+        self.dirty.push(id.clone());
+        self.moving.insert(id.clone());
+    }
+
+    fn start(&mut self, kernel: &Kernel, id: Id) {
+        let Some(fiber) = self.fibers.get(&id).filter(|fiber| fiber.life.is_none()) else { return };
+        self.moving.remove(&id);
+        let Some(wanted) = &fiber.wanted else {
+            self.fibers.remove(&id);
+            return;
+        };
+        let scope = match (&fiber.hold, self.bind(wanted)) {
+            (None, Ok(providers)) => Scope::new(kernel.clone(), wanted.spec.clone(), providers),
+            (Some(Hold::Backoff), _) => {
+                self.moving.insert(id);
+                return;
+            }
+            _ => return,
+        };
+        scope.set_position(fiber.position);
+        for provider in scope.providers().iter().flatten() {
+            if let Some(life) = self.life_mut(provider.id()) {
+                life.users.insert(id.clone());
+            }
+        }
+        tokio::spawn(life::live(scope.clone()));
+        let life =
+            Life { scope, state: State::Loading, users: HashSet::new(), since: Instant::now() };
+        self.fibers.entry(id.clone()).or_default().life = Some(life);
+        self.moving.insert(id);
+    }
+
+    /// The scope that would serve each import, or what is missing.
+    fn bind(&self, wanted: &Wired) -> Result<Vec<Option<Scope>>, String> {
+        let imports = wanted.spec.imports.iter().map(|import| &import.name);
+        let bind = |(name, provider): (&String, &Option<Id>)| match provider {
+            None if wanted.spec.optional.contains(name) => Ok(None),
+            None => Err(format!("no entry provides `{name}`")),
+            Some(id) => match self.active(id) {
+                Some(scope) => Ok(Some(scope.clone())),
+                None => Err(format!("`{id}`, which provides `{name}`, is not running")),
+            },
+        };
+        imports.zip(&wanted.providers).map(bind).collect()
+    }
+
+    fn life_mut(&mut self, id: &Id) -> Option<&mut Life> {
+        self.fibers.get_mut(id)?.life.as_mut()
+    }
+}
+
+/// Whether `scope` is a life of exactly what is wanted.
+fn runs(scope: &Scope, wanted: Option<&Wired>) -> bool {
+    let bound = scope.providers().iter().map(|provider| provider.as_ref().map(Scope::id));
+    wanted.is_some_and(|wanted| {
+        wanted.spec.revision == scope.spec().revision
+            && bound.eq(wanted.providers.iter().map(Option::as_ref))
+    })
+}

@@ -1,0 +1,161 @@
+//! Decides which entry serves each import. The answer depends on the specs alone, never on which
+//! plugin came up first, so every conflict is found before anything starts or stops.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use super::{
+    Id, Interface, Spec,
+    authority::{covers, refusal},
+};
+
+/// Why a list of specs cannot be mounted.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Conflict {
+    /// The entry to change.
+    pub entry: Id,
+    /// What is wrong, naming every entry involved.
+    pub message: String,
+}
+
+/// A spec with the provider of each of its imports, where there is one.
+pub(super) struct Wired {
+    pub spec: Arc<Spec>,
+    pub providers: Vec<Option<Id>>,
+}
+
+/// In file order.
+pub(super) type Plan = Vec<Wired>;
+
+/// Finds what [`Kernel::apply`](super::Kernel::apply) would refuse. Otherwise returns, for each
+/// spec, the entry that serves each of its imports.
+pub fn check(specs: Vec<Arc<Spec>>) -> Result<Vec<Vec<Option<Id>>>, Conflict> {
+    Ok(plan(specs)?.into_iter().map(|wired| wired.providers).collect())
+}
+
+pub(super) fn plan(specs: Vec<Arc<Spec>>) -> Result<Plan, Conflict> {
+    let stacks = stacks(&specs)?;
+    let mut plan = Plan::with_capacity(specs.len());
+    for spec in &specs {
+        let providers = spec.imports.iter().map(|import| resolve(spec, import, &stacks));
+        plan.push(Wired { spec: spec.clone(), providers: providers.collect::<Result<_, _>>()? });
+    }
+    refuse_cycles(&plan)?;
+    Ok(plan)
+}
+
+/// One entry's export.
+struct Layer<'a> {
+    spec: &'a Spec,
+    export: &'a Interface,
+    wraps: bool,
+}
+
+/// For each service key: its wrappers in file order, outermost first, and then its provider.
+type Stacks<'a> = BTreeMap<String, Vec<Layer<'a>>>;
+
+fn stacks(specs: &[Arc<Spec>]) -> Result<Stacks<'_>, Conflict> {
+    let mut stacks = Stacks::new();
+    for spec in specs {
+        for export in &spec.exports {
+            let (key, name) = (export.key(), &export.name);
+            let wraps = spec.imports.iter().any(|import| import.key() == key);
+            if (wraps || name.starts_with("cordis:")) && !covers(&spec.authority.provides, name) {
+                let action = format!("{} `{name}`", if wraps { "wrap" } else { "provide" });
+                let line = format!("provide: [{name}]");
+                return Err(conflict(spec, refusal(&spec.id, &action, &line)));
+            }
+            let stack = stacks.entry(key).or_default();
+            let base = stack.last().filter(|layer| !layer.wraps);
+            if let (Some(base), false) = (base, wraps) {
+                let (first, second) = (&base.spec.id, &spec.id);
+                let message = format!(
+                    "`{first}` and `{second}` both provide `{name}`. Remove or disable one of them"
+                );
+                return Err(conflict(spec, message));
+            }
+            stack.insert(stack.len() - usize::from(base.is_some()), Layer { spec, export, wraps });
+        }
+    }
+    Ok(stacks)
+}
+
+fn resolve(spec: &Spec, import: &Interface, stacks: &Stacks) -> Result<Option<Id>, Conflict> {
+    let (id, name) = (&spec.id, &import.name);
+    let Some(stack) = stacks.get(&import.key()) else {
+        let similar = stacks.range(name.clone()..).take_while(|(key, _)| key.starts_with(name));
+        let mut layers = similar.flat_map(|(_, stack)| stack);
+        let Some(other) = layers.find(|layer| layer.export.name == *name) else { return Ok(None) };
+        let message = format!(
+            "`{id}` imports `{}`, but `{}` provides `{}`. Rebuild one against the other's WIT",
+            import.key(),
+            other.spec.id,
+            other.export.key()
+        );
+        return Err(conflict(spec, message));
+    };
+    let own = stack.iter().position(|layer| layer.spec.id == *id);
+    let below = &stack[own.map_or(0, |own| own + 1)..];
+    let Some(provider) = below.first() else { return Ok(None) };
+
+    let closed = |layer: &Layer| layer.spec.authority.privileged && !layer.spec.open.contains(name);
+    if own.is_none() && below.iter().any(closed) && !covers(&spec.authority.uses, name) {
+        let message = refusal(id, &format!("use `{name}`"), &format!("use: [{name}]"));
+        return Err(conflict(spec, message));
+    }
+    for (function, wanted) in &import.functions {
+        let offered = provider.export.functions.get(function);
+        if offered != Some(wanted) {
+            let message = format!(
+                "`{id}` and `{}` disagree on `{function}` of `{name}`. Rebuild one against the \
+                 other's WIT\n  imported: {wanted}\n  provided: {}",
+                provider.spec.id,
+                offered.map_or("no such function", String::as_str)
+            );
+            return Err(conflict(spec, message));
+        }
+    }
+    Ok(Some(provider.spec.id.clone()))
+}
+
+/// A depth-first search that keeps its own stack, as a chain may be thousands long.
+fn refuse_cycles(plan: &Plan) -> Result<(), Conflict> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Mark {
+        New,
+        OnPath,
+        Done,
+    }
+    let index: HashMap<&Id, usize> = plan.iter().zip(0..).map(|(w, i)| (&w.spec.id, i)).collect();
+    let providers = |i: usize| plan[i].providers.iter().flatten().map(|id| index[id]);
+    let mut marks = vec![Mark::New; plan.len()];
+    for root in 0..plan.len() {
+        let mut path = vec![(root, providers(root))];
+        while let Some((at, rest)) = path.last_mut() {
+            let (at, next) = (*at, rest.find(|&next| marks[next] != Mark::Done));
+            marks[at] = if next.is_some() { Mark::OnPath } else { Mark::Done };
+            match next {
+                None => drop(path.pop()),
+                Some(next) if marks[next] == Mark::New => path.push((next, providers(next))),
+                Some(next) => {
+                    let cycle = path.iter().map(|(i, _)| *i).skip_while(|&i| i != next);
+                    let ids: Vec<&str> = cycle.chain([next]).map(|i| &*plan[i].spec.id).collect();
+                    let message = format!(
+                        "these entries inject each other, so none can start: {}. Replace one of \
+                         the imports with an event or a callback",
+                        ids.join(" → ")
+                    );
+                    return Err(conflict(&plan[next].spec, message));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn conflict(spec: &Spec, message: String) -> Conflict {
+    Conflict { entry: spec.id.clone(), message }
+}

@@ -1,0 +1,109 @@
+//! One row of `cordis.yml`, as it was written.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use cordis_schema::Violation;
+use serde_json::Value;
+
+use super::yaml::{Node, Place, Shape};
+
+const KEYS: [&str; 7] = ["id", "name", "config", "disabled", "grants", "limits", "sha256"];
+
+/// Each field keeps its own place, as a patch may have replaced it.
+pub(super) struct Entry {
+    pub id: String,
+    pub place: Place,
+    pub name: Node,
+    pub disabled: bool,
+    /// The fields other than those above.
+    pub fields: BTreeMap<String, Node>,
+}
+
+impl Entry {
+    /// An entry with nothing but a name.
+    pub fn named(name: &str, place: Place) -> Self {
+        let (id, name) =
+            (id_for(name), Node { place: place.clone(), shape: Shape::Value(name.into()) });
+        Self { id, place, name, disabled: false, fields: BTreeMap::new() }
+    }
+
+    pub fn parse(row: &Node) -> Result<Self> {
+        let place = &row.place;
+        ensure!(
+            matches!(row.shape, Shape::Map(_)),
+            "{place}: expected an entry, such as `- name: ./tool.wasm`"
+        );
+        let name = row.get("name");
+        let mut entry = Self::named(name.and_then(Node::text).unwrap_or_default(), place.clone());
+        if let Some(id) = row.get("id") {
+            entry.id = id.text().map_or_else(|| id.value().to_string(), str::to_owned);
+        }
+        entry.patch(row)?;
+        ensure!(
+            name.is_some(),
+            "{}: it has no `name`. Give it builtin:NAME or a .wasm file",
+            entry.at(row)
+        );
+        let plain = |c: char| c.is_alphanumeric() || "-_./:@ ".contains(c);
+        ensure!(
+            !entry.id.is_empty() && entry.id.chars().all(plain),
+            "{}: write an `id` of letters, digits and - _ . / : @",
+            entry.at(row)
+        );
+        Ok(entry)
+    }
+
+    /// Replaces each field that `row` has.
+    pub fn patch(&mut self, row: &Node) -> Result<()> {
+        let Shape::Map(fields) = &row.shape else { return Ok(()) };
+        for (key, node) in fields {
+            let wrong = |what: &str| anyhow!("{}: {key}: {what}", self.at(node));
+            match (key.as_str(), &node.shape) {
+                ("id", _) => {}
+                ("name", Shape::Value(Value::String(_))) => self.name = node.clone(),
+                ("name", _) => bail!(wrong("expected builtin:NAME or the path of a .wasm file")),
+                ("disabled", Shape::Value(Value::Bool(disabled))) => self.disabled = *disabled,
+                ("disabled", _) => bail!(wrong("expected true or false")),
+                (key, _) if !KEYS.contains(&key) => {
+                    bail!(wrong(&cordis_schema::unknown_key(key, KEYS)))
+                }
+                (_, Shape::Value(Value::Null)) => drop(self.fields.remove(key)),
+                _ => drop(self.fields.insert(key.clone(), node.clone())),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.text().unwrap_or_default()
+    }
+
+    /// The built-in whose grants the entry asks for.
+    pub fn like(&self) -> Option<&Node> {
+        self.fields.get("grants")?.get("like")
+    }
+
+    /// The plugins that must be loaded for this entry, each with the node that names it.
+    pub fn plugins(&self) -> impl Iterator<Item = (&str, &Node)> {
+        [&self.name].into_iter().chain(self.like()).filter_map(|node| Some((node.text()?, node)))
+    }
+
+    /// The start of a message about `node`, which is part of this entry.
+    pub fn at(&self, node: &Node) -> String {
+        format!("{}: entry `{}`", node.place, self.id)
+    }
+
+    /// The error for a `violation` inside the field `key`.
+    pub fn refuse(&self, key: &str, mut violation: Violation) -> anyhow::Error {
+        let node = self.fields.get(key).map_or(&self.name, |field| field.nearest(&violation.path));
+        violation.path.insert(0, key.to_owned());
+        anyhow!("{}: {violation}", self.at(node))
+    }
+}
+
+/// The id of an entry that gives none: `builtin:tracer` is `tracer`, and `./my/date.wasm` is `date`.
+fn id_for(name: &str) -> String {
+    let stem = Path::new(name.trim_start_matches("builtin:")).file_stem().unwrap_or_default();
+    stem.to_string_lossy().replace(|c: char| !c.is_alphanumeric() && !"_.".contains(c), "-")
+}

@@ -1,0 +1,176 @@
+//! Joins an entry with its plugin: checks the config, settles grants and limits, and makes the spec.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use cordis_schema::Violation;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Grants, Loader, Manifest,
+    entry::Entry,
+    grants, hmr,
+    library::{self, BUILTIN, Batch, Binaries},
+    yaml::{Node, convert},
+};
+use crate::{
+    kernel::{Spec, refusal},
+    wasm::Limits,
+};
+
+/// An entry that is ready to mount.
+pub struct Resolved {
+    /// What the kernel is told.
+    pub spec: Arc<Spec>,
+    /// What the plugin says about itself.
+    pub manifest: Arc<Manifest>,
+    /// What it was granted.
+    pub grants: Grants,
+}
+
+pub(super) async fn resolve(
+    entry: &Entry,
+    binaries: &Binaries,
+    batch: &Batch<'_>,
+    loader: &Loader,
+) -> Result<Resolved> {
+    let binary = |node: &Node| binaries.get(&library::key(node.text()?, &node.place));
+    let load = async |node: &Node| match binary(node) {
+        Some(binary) => batch.load(binary).await.map(Some).with_context(|| entry.at(node)),
+        None => Ok(None),
+    };
+    let digest = binary(&entry.name).map_or("", |binary| &binary.digest);
+    check_pin(entry, digest)?;
+    let loaded = load(&entry.name).await?;
+    let manifest =
+        loaded.as_ref().map_or_else(|| Arc::new(hmr::manifest()), |loaded| loaded.manifest.clone());
+    let config = entry.fields.get("config").map(Node::value);
+    let config =
+        manifest.configure(config).map_err(|violation| entry.refuse("config", violation))?;
+
+    // The built-in whose grants and limits this entry starts from.
+    let built_in = entry.name().starts_with(BUILTIN);
+    let model = match entry.like() {
+        None => built_in.then(|| manifest.clone()),
+        Some(like) => {
+            match load(like).await?.filter(|_| like.text().is_some_and(|n| n.starts_with(BUILTIN)))
+            {
+                Some(model) => Some(model.manifest.clone()),
+                None => bail!("{}: grants.like: expected builtin:NAME", entry.at(like)),
+            }
+        }
+    };
+    let grants = settle_grants(entry, model.as_deref(), &config, loader)?;
+    check_guards(entry, &manifest, &grants)?;
+    let inherited = model.map(|model| model.limits.clone()).unwrap_or_default();
+    let limits = convert::<Limits>(overlay(entry, "limits", inherited)?.into());
+    let limits = limits.map_err(|violation| entry.refuse("limits", violation))?;
+
+    let name = library::key(entry.name(), &entry.name.place);
+    let revision =
+        Sha256::digest(format!("{:?}", (&name, digest, config.to_string(), &grants, limits)))
+            .into();
+    let (imports, exports, plugin) = match loaded {
+        Some(loaded) => {
+            let (code, granted) = (&loaded.code, Arc::new(grants.capabilities(&loader.machine)));
+            (
+                code.imports.clone(),
+                code.exports.clone(),
+                code.plugin(config.to_string().into(), granted, limits),
+            )
+        }
+        None => (Vec::new(), Vec::new(), hmr::plugin(&config, loader.watch.clone())),
+    };
+    let spec = Spec {
+        id: entry.id.as_str().into(),
+        name,
+        revision,
+        imports,
+        exports,
+        optional: manifest.optional.clone(),
+        open: manifest.open.clone(),
+        skippable: manifest.skippable,
+        authority: grants.authority(built_in),
+        bounds: limits.bounds(),
+        plugin,
+    };
+    Ok(Resolved { spec: Arc::new(spec), manifest, grants })
+}
+
+fn check_pin(entry: &Entry, digest: &str) -> Result<()> {
+    match entry.fields.get("sha256") {
+        Some(pin) if !pin.text().is_some_and(|pin| pin.eq_ignore_ascii_case(digest)) => bail!(
+            "{}: sha256: {} is not the file that was pinned. If you meant to change it, pin {digest}",
+            entry.at(pin),
+            entry.name()
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// A built-in has the grants of its manifest unless its entry gives others. With `like`, the
+/// entry's own keys replace those of the built-in that it names.
+fn settle_grants(
+    entry: &Entry,
+    model: Option<&Manifest>,
+    config: &Value,
+    loader: &Loader,
+) -> Result<Grants> {
+    let written = entry.fields.get("grants");
+    let mut inherited = Map::new();
+    if let Some(model) = model.filter(|_| written.is_none() || entry.like().is_some()) {
+        let mut config = config.clone();
+        cordis_schema::fill_defaults(model.config.as_ref().unwrap_or(&Value::Null), &mut config);
+        inherited = serde_json::from_value(grants::expand(
+            &model.grants.clone().into(),
+            &config,
+            &loader.machine,
+        ))?;
+    }
+    let mut all = overlay(entry, "grants", inherited)?;
+    all.shift_remove("like");
+    let source = written.or(entry.fields.get("config")).unwrap_or(&entry.name);
+    Grants::parse(all, source.place.folder(), &loader.machine).map_err(|mut violation| {
+        // The user wrote the config that this grant was made from, not the grant.
+        let template =
+            model.filter(|_| written.is_none()).map(|model| Value::from(model.grants.clone()));
+        let at =
+            template.as_ref().and_then(|t| t.pointer(&format!("/{}", violation.path.join("/"))));
+        match at.and_then(Value::as_str).and_then(|text| text.strip_prefix("$config.")) {
+            Some(key) => {
+                violation.path = vec![key.to_owned()];
+                entry.refuse("config", violation)
+            }
+            None => entry.refuse("grants", violation),
+        }
+    })
+}
+
+/// A policy that was mounted without its grant would guard nothing, and all would look well.
+fn check_guards(entry: &Entry, manifest: &Manifest, grants: &Grants) -> Result<()> {
+    let wanted = manifest.grants.get("guard").and_then(Value::as_array).into_iter().flatten();
+    let wanted: Vec<&str> = wanted.filter_map(Value::as_str).collect();
+    let decided = entry.fields.get("grants").is_some_and(|grants| grants.get("guard").is_some());
+    let authority = grants.authority(false);
+    match wanted.iter().find(|event| !authority.is_guarding(event)) {
+        Some(event) if !decided => {
+            let line = format!("guard: [{}]", wanted.join(", "));
+            bail!("{}: {}", entry.place, refusal(&entry.id, &format!("guard `{event}`"), &line))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `base`, with the keys of the entry's `field` in place of its own.
+fn overlay(entry: &Entry, field: &str, mut base: Map<String, Value>) -> Result<Map<String, Value>> {
+    match entry.fields.get(field).map(Node::value) {
+        None => {}
+        Some(Value::Object(own)) => base.extend(own),
+        Some(_) => bail!(entry.refuse(
+            field,
+            Violation { path: Vec::new(), message: "expected keys and values".into() }
+        )),
+    }
+    Ok(base)
+}

@@ -1,0 +1,5 @@
+//! The `runtime` binary.
+
+fn main() -> std::process::ExitCode {
+    runtime::cli::main()
+}

@@ -1,0 +1,114 @@
+//! Compiled components on disk, each with what was learnt about it when it was compiled.
+//!
+//! Loading machine code is as good as running it, so the folder must be the user's alone.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{self, BufRead, BufReader, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use wasmtime::{Engine, component::Component};
+
+/// Beyond this many bytes, the entries that were written longest ago are deleted.
+const CAPACITY: u64 = 1 << 30;
+
+pub(super) struct Cache {
+    folder: PathBuf,
+    /// Differs between builds whose entries cannot be shared.
+    flavor: u64,
+}
+
+/// What is costly to find out about a component.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Facts {
+    pub manifest: String,
+    pub blocking: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    /// Of the machine code and the manifest.
+    checksum: u32,
+    facts: Facts,
+}
+
+impl Cache {
+    pub fn open(folder: &Path, engine: &Engine) -> Result<Self> {
+        let shown = folder.display();
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        let metadata = created.and_then(|()| fs::metadata(folder)).with_context(|| {
+            format!(
+                "cannot create the cache {shown}. Set CORDIS_HOME to a folder that you can write"
+            )
+        })?;
+        ensure!(
+            metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0,
+            "other users can write to the cache {shown}, and could plant code there. \
+             Delete it, or set CORDIS_HOME to a folder of your own"
+        );
+        let mut hasher = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        env!("CARGO_PKG_VERSION").hash(&mut hasher);
+        Ok(Self { folder: folder.to_owned(), flavor: hasher.finish() })
+    }
+
+    /// Fails if the entry is missing or damaged, in which case writing it again mends it.
+    pub fn read(&self, engine: &Engine, digest: &str) -> Result<(Component, Facts)> {
+        let receipt: Receipt = serde_json::from_slice(&fs::read(self.path(digest, "json"))?)?;
+        let file = File::open(self.path(digest, "cwasm"))?;
+        let found = checksum(BufReader::with_capacity(64 << 10, file), &receipt.facts)?;
+        ensure!(found == receipt.checksum, "the checksum does not match");
+        // SAFETY: only this user can write to the folder, the file is whole, and entries are
+        // replaced by rename, so it cannot change while it is mapped.
+        #[expect(unsafe_code, reason = "wasmtime cannot verify machine code")]
+        let component = unsafe { Component::deserialize_file(engine, self.path(digest, "cwasm")) };
+        Ok((component.map_err(|error| anyhow!("{error:#}"))?, receipt.facts))
+    }
+
+    pub fn write(&self, digest: &str, component: &Component, facts: Facts) -> Result<()> {
+        let code = component.serialize().map_err(|error| anyhow!("{error:#}"))?;
+        let receipt = Receipt { checksum: checksum(&code[..], &facts)?, facts };
+        for (extension, bytes) in [("cwasm", code), ("json", serde_json::to_vec(&receipt)?)] {
+            let mut file = NamedTempFile::new_in(&self.folder)?;
+            file.write_all(&bytes)?;
+            file.persist(self.path(digest, extension))?;
+        }
+        Ok(self.trim()?)
+    }
+
+    fn trim(&self) -> io::Result<()> {
+        let files = fs::read_dir(&self.folder)?.flatten();
+        let mut files: Vec<_> =
+            files.filter_map(|f| Some((f.metadata().ok()?, f.path()))).collect();
+        files.sort_by_key(|(metadata, _)| -metadata.mtime());
+        let mut size = 0;
+        for (metadata, path) in files {
+            size += metadata.len();
+            if size > CAPACITY {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn path(&self, digest: &str, extension: &str) -> PathBuf {
+        self.folder.join(format!("{digest}-{:016x}.{extension}", self.flavor))
+    }
+}
+
+fn checksum(mut code: impl BufRead, facts: &Facts) -> io::Result<u32> {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(facts.manifest.as_bytes());
+    while let chunk @ [_, ..] = code.fill_buf()? {
+        hasher.update(chunk);
+        let length = chunk.len();
+        code.consume(length);
+    }
+    Ok(hasher.finalize())
+}

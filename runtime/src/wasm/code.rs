@@ -1,0 +1,173 @@
+//! A compiled and linked component, and the plugins that can be made of it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Context as _, anyhow};
+use futures::future::BoxFuture;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+
+use super::{
+    Limits, StoreData,
+    cpu::Ticker,
+    forward::{self, Provider, function_key},
+    instance::{Mailbox, Request},
+    signature,
+};
+use crate::kernel::{self, Authority, Call, Exports, Interface, Json, Plugin, Result, Spec};
+
+const PLUGIN: &str = "cordis:kernel/plugin@0.1.0";
+
+/// A component that is ready to be instantiated any number of times.
+pub struct Code<T: StoreData> {
+    /// The services that it injects.
+    pub imports: Vec<Interface>,
+    /// The services that it provides.
+    pub exports: Vec<Interface>,
+    pub(super) pre: InstancePre<T>,
+    pub(super) plugin: Option<PluginExports>,
+    pub(super) ticker: Arc<Ticker>,
+    pub(super) wasi: bool,
+    pub(super) blocking: bool,
+    functions: Arc<HashMap<String, ComponentExportIndex>>,
+}
+
+pub(super) struct PluginExports {
+    pub manifest: ComponentExportIndex,
+    pub apply: ComponentExportIndex,
+    pub handle: ComponentExportIndex,
+}
+
+impl<T: StoreData> Code<T> {
+    /// `linker` has all of the host's own imports, WASI among them if `wasi`.
+    pub(super) fn link(
+        component: &Component,
+        mut linker: Linker<T>,
+        ticker: Arc<Ticker>,
+        (wasi, blocking): (bool, bool),
+    ) -> anyhow::Result<Self> {
+        let (imports, exports) = signature::services(component, T::serves)?;
+        let pre = forward::link(&mut linker, &imports)
+            .and_then(|()| linker.instantiate_pre(component))
+            .map_err(|error| anyhow!("{error:#}"))
+            .context("it imports something that this runtime does not have")?;
+
+        let export = |interface: &str, function: &str| {
+            let instance = component.get_export_index(None, interface);
+            let index = instance.and_then(|at| component.get_export_index(Some(&at), function));
+            index.with_context(|| format!("its export `{interface}` lacks `{function}`"))
+        };
+        let plugin = match component.get_export_index(None, PLUGIN) {
+            None => None,
+            Some(_) => Some(PluginExports {
+                manifest: export(PLUGIN, "manifest")?,
+                apply: export(PLUGIN, "apply")?,
+                handle: export(PLUGIN, "handle")?,
+            }),
+        };
+        let mut functions = HashMap::new();
+        for service in &exports {
+            for function in &service.functions {
+                let index = export(&service.name, &function.name)?;
+                functions.insert(function_key(service, &function.name), index);
+            }
+        }
+        Ok(Self {
+            imports: imports.into_iter().map(|service| service.interface).collect(),
+            exports: exports.into_iter().map(|service| service.interface).collect(),
+            functions: Arc::new(functions),
+            pre,
+            plugin,
+            ticker,
+            wasi,
+            blocking,
+        })
+    }
+
+    /// The names of the interfaces that it imports from the kernel and the host.
+    pub fn host_imports(&self) -> Vec<String> {
+        let ty = self.pre.component().component_type();
+        let names = ty.imports(self.pre.engine()).map(|(name, _)| name.to_owned());
+        names.filter(|name| signature::is_host_interface(name, T::serves)).collect()
+    }
+
+    /// The plugin that runs this code with `config`, inside `grants` and `limits`.
+    pub fn plugin(
+        self: &Arc<Self>,
+        config: Json,
+        grants: T::Grants,
+        limits: Limits,
+    ) -> Arc<dyn Plugin> {
+        Arc::new(Configured { code: self.clone(), config, grants, limits })
+    }
+
+    /// Runs the `manifest` export in an instance of its own, which can reach nothing.
+    pub(super) async fn manifest(
+        self: &Arc<Self>,
+        name: &str,
+        nothing: T::Grants,
+    ) -> Result<String> {
+        if self.plugin.is_none() {
+            return Ok("{}".into());
+        }
+        let exports = kernel::run_alone(Spec {
+            id: name.into(),
+            name: name.into(),
+            revision: [0; 32],
+            imports: Vec::new(),
+            exports: Vec::new(),
+            optional: Vec::new(),
+            open: Vec::new(),
+            skippable: false,
+            authority: Authority::default(),
+            bounds: Limits::default().bounds(),
+            plugin: Arc::new(ManifestOf(self.clone(), nothing)),
+        });
+        Ok(exports.await?.and_then(|text| text.downcast_ref().cloned()).unwrap_or_default())
+    }
+
+    async fn instantiate(
+        self: &Arc<Self>,
+        call: &Call,
+        grants: &T::Grants,
+        limits: Limits,
+    ) -> Result<Mailbox> {
+        let (mailbox, instantiated) = Mailbox::open(self, call.scope(), grants, limits)?;
+        match instantiated.await {
+            Ok(()) => Ok(mailbox),
+            Err(_) => Err(call.scope().died().await),
+        }
+    }
+}
+
+struct Configured<T: StoreData> {
+    code: Arc<Code<T>>,
+    config: Json,
+    grants: T::Grants,
+    limits: Limits,
+}
+
+impl<T: StoreData> Plugin for Configured<T> {
+    fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
+        Box::pin(async move {
+            let mailbox = self.code.instantiate(&call, &self.grants, self.limits).await?;
+            if self.code.plugin.is_some() {
+                let apply = |answer| Request::Apply(self.config.clone(), answer);
+                mailbox.send(call.enter(call.scope())?, apply).await?;
+            }
+            Ok(Arc::new(Provider { mailbox, functions: self.code.functions.clone() }) as Exports)
+        })
+    }
+}
+
+/// A plugin whose only export is the text of the code's manifest.
+struct ManifestOf<T: StoreData>(Arc<Code<T>>, T::Grants);
+
+impl<T: StoreData> Plugin for ManifestOf<T> {
+    fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
+        Box::pin(async move {
+            let mailbox = self.0.instantiate(&call, &self.1, Limits::default()).await?;
+            let manifest = mailbox.send(call.enter(call.scope())?, Request::Manifest).await?;
+            Ok(Arc::new(manifest) as Exports)
+        })
+    }
+}

@@ -1,0 +1,259 @@
+//! One store and the task that drives it. Other plugins reach it only through its mailbox, so no
+//! store is ever borrowed from another, and a call can come back in while its caller waits.
+
+use std::{collections::BTreeSet, mem, sync::Arc};
+
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use wasmtime::{
+    AsContextMut, Store,
+    component::{
+        Accessor, ComponentExportIndex, ComponentNamedList, GuestTaskId, Instance, Lift, Lower, Val,
+    },
+    error::Context as _,
+};
+
+use super::{Code, Guest, Limits, StoreData, bindings, forward::Parcel, limits::bytes};
+use crate::kernel::{Call, Callback, Entered, Error, Handler, Json, Result, Scope};
+
+/// A guest that never asks which of its callbacks were released is told of this many at most.
+const MAX_RELEASED: usize = 1 << 16;
+
+type Answer<T> = oneshot::Sender<Result<T>>;
+
+pub(super) enum Request {
+    Manifest(Answer<String>),
+    Apply(Json, Answer<()>),
+    Handle(u32, Json, Option<Callback>, Answer<Json>),
+    Service(ComponentExportIndex, Parcel, Answer<Parcel>),
+}
+
+/// The way into a store. Each job holds a place among its sender's `limits.calls`, which is what
+/// bounds the queue.
+#[derive(Clone)]
+pub(super) struct Mailbox(mpsc::UnboundedSender<(Entered, Request)>);
+
+impl Mailbox {
+    /// Instantiates `code` in a task of `scope`, which drops the store when the scope dies.
+    pub fn open<T: StoreData>(
+        code: &Arc<Code<T>>,
+        scope: &Scope,
+        grants: &T::Grants,
+        limits: Limits,
+    ) -> Result<(Self, oneshot::Receiver<()>)> {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        let (mailbox, (ready, instantiated)) = (Self(sender), oneshot::channel());
+        let guest =
+            Guest::new(scope.clone(), limits, mailbox.clone(), code.ticker.clone(), code.blocking);
+        let probe = guest.meter.probe();
+        let mut store = Store::new(code.pre.engine(), T::new(guest, grants, code.wasi)?);
+        store.limiter(|data| &mut data.guest().memory);
+        store.set_hostcall_fuel(bytes(limits.message));
+        store.set_max_component_handles(limits.handles);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|mut store| {
+            let guest = store.data_mut().guest();
+            Ok(guest.meter.deadline(guest.scope.id())?)
+        });
+        let code = code.clone();
+        scope.spawn(async move {
+            if let Err(trap) = probe.measure(drive(&mut store, &code, jobs, ready)).await {
+                let guest = store.data_mut().guest();
+                guest.scope.crash(guest.explain(&trap));
+            }
+        });
+        Ok((mailbox, instantiated))
+    }
+
+    /// Sends a request and waits for its answer. Dropping the future cancels the call.
+    pub async fn send<R>(
+        &self,
+        call: Entered,
+        request: impl FnOnce(Answer<R>) -> Request,
+    ) -> Result<R> {
+        let (answer, answered) = oneshot::channel();
+        let mut waiting = Waiting { call: call.clone(), answered: false };
+        let _ = self.0.send((call, request(answer)));
+        let Ok(result) = answered.await else { return Err(waiting.call.scope().died().await) };
+        waiting.answered = true;
+        result
+    }
+}
+
+struct Waiting {
+    call: Call,
+    answered: bool,
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        if !self.answered {
+            self.call.cancel();
+        }
+    }
+}
+
+/// Serves the mailbox until the guest traps.
+async fn drive<T: StoreData>(
+    store: &mut Store<T>,
+    code: &Code<T>,
+    mut jobs: mpsc::UnboundedReceiver<(Entered, Request)>,
+    ready: oneshot::Sender<()>,
+) -> wasmtime::Result<()> {
+    let instance = code.pre.instantiate_async(&mut *store).await?;
+    let _ = ready.send(());
+    store
+        .run_concurrent(async |accessor| {
+            let running = Running { accessor, instance, code };
+            let mut calls = FuturesUnordered::new();
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(served) = calls.next() => served?,
+                    Some((call, request)) = jobs.recv() => calls.push(running.serve(call, request)),
+                    else => return Ok(()),
+                }
+            }
+        })
+        .await?
+}
+
+struct Running<'a, T: StoreData> {
+    accessor: &'a Accessor<T>,
+    instance: Instance,
+    code: &'a Code<T>,
+}
+
+impl<T: StoreData> Running<'_, T> {
+    async fn serve(&self, call: Entered, request: Request) -> wasmtime::Result<()> {
+        type Returns<T> = (Result<T, bindings::Error>,);
+        let plugin =
+            || self.code.plugin.as_ref().context("it made a callback but exports no `plugin`");
+        match request {
+            Request::Manifest(answer) => {
+                let (manifest,) = self.typed(call, &plugin()?.manifest, ()).await?;
+                let _ = answer.send(Ok(manifest));
+            }
+            Request::Apply(config, answer) => {
+                let (result,): Returns<()> = self.typed(call, &plugin()?.apply, (config,)).await?;
+                let _ = answer.send(result.map_err(Error::from));
+            }
+            Request::Handle(handler, input, next, answer) => {
+                let next =
+                    next.map(|next| self.guest(|guest| guest.table.push(next))).transpose()?;
+                let arguments = (handler, input, next);
+                let (result,): Returns<String> =
+                    self.typed(call, &plugin()?.handle, arguments).await?;
+                let _ = answer.send(result.map(Json::from).map_err(Error::from));
+            }
+            Request::Service(export, arguments, answer) => {
+                let results = self.dynamic(call, &export, arguments).await?;
+                let _ = answer.send(Ok(results));
+            }
+        }
+        Ok(())
+    }
+
+    async fn typed<P, R>(
+        &self,
+        call: Entered,
+        export: &ComponentExportIndex,
+        params: P,
+    ) -> wasmtime::Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        let (func, started) = self.accessor.with(|mut access| {
+            let func = self.instance.get_typed_func(&mut access, export)?;
+            Ok::<_, wasmtime::Error>((func, func.start_call_concurrent(&mut access, params)?))
+        })?;
+        self.as_call(started.task(), call, func.finish_call_concurrent(self.accessor, started))
+            .await
+    }
+
+    async fn dynamic(
+        &self,
+        call: Entered,
+        export: &ComponentExportIndex,
+        arguments: Parcel,
+    ) -> wasmtime::Result<Parcel> {
+        let (func, (params, lent), mut results) = self.accessor.with(|mut access| {
+            let func = self.instance.get_func(&mut access, export).context("no such export")?;
+            let results = vec![Val::Bool(false); func.ty(&access).results().len()];
+            Ok::<_, wasmtime::Error>((func, arguments.unpack(access.as_context_mut())?, results))
+        })?;
+        let slots = &mut results[..];
+        let started =
+            self.accessor.with(|access| func.start_call_concurrent(access, &params, slots))?;
+        self.as_call(started.task(), call, func.finish_call_concurrent(self.accessor, started))
+            .await?;
+        self.accessor.with(|mut access| {
+            lent.take_back(access.as_context_mut())?;
+            Parcel::pack(access.as_context_mut(), results)
+        })
+    }
+
+    /// Ties what the guest asks for in `task` to `call`, until `returned`.
+    async fn as_call<R>(
+        &self,
+        task: GuestTaskId,
+        call: Entered,
+        returned: impl Future<Output = R>,
+    ) -> R {
+        self.guest(|guest| guest.tasks.insert(task, call.clone()));
+        let result = returned.await;
+        self.guest(|guest| {
+            guest.meter.call_finished();
+            // wasmtime may have given the task's id to a newer call by now.
+            if guest.tasks.get(&task) == Some(&call) {
+                guest.tasks.remove(&task);
+            }
+        });
+        result
+    }
+
+    fn guest<R>(&self, with: impl FnOnce(&mut Guest) -> R) -> R {
+        self.accessor.with(|mut access| with(access.data_mut().guest()))
+    }
+}
+
+/// The handler numbers whose callback nobody holds any more.
+#[derive(Clone, Default)]
+pub(super) struct Released(Arc<Mutex<BTreeSet<u32>>>);
+
+impl Released {
+    pub fn take(&self) -> Vec<u32> {
+        mem::take(&mut *self.0.lock()).into_iter().collect()
+    }
+}
+
+/// A callback into a guest.
+pub(super) struct GuestHandler {
+    pub mailbox: Mailbox,
+    pub number: u32,
+    pub released: Released,
+}
+
+impl Handler for GuestHandler {
+    fn handle(
+        &self,
+        call: Entered,
+        input: Json,
+        next: Option<Callback>,
+    ) -> BoxFuture<'_, Result<Json>> {
+        Box::pin(
+            self.mailbox.send(call, |answer| Request::Handle(self.number, input, next, answer)),
+        )
+    }
+}
+
+impl Drop for GuestHandler {
+    fn drop(&mut self) {
+        let mut released = self.released.0.lock();
+        if released.len() < MAX_RELEASED {
+            released.insert(self.number);
+        }
+    }
+}

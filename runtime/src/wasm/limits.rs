@@ -1,0 +1,82 @@
+//! The `limits` of an entry.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer, de::Error as _};
+
+use crate::kernel::Bounds;
+
+/// What one plugin may use. `docs/security.md` has the defaults in a table.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// All of its memories and tables together.
+    #[serde(deserialize_with = "size")]
+    pub memory: ByteSize,
+    /// What it passes in one call or result.
+    #[serde(deserialize_with = "size")]
+    pub message: ByteSize,
+    /// What it logs or prints in a minute.
+    #[serde(deserialize_with = "size")]
+    pub log: ByteSize,
+    /// Computing without finishing a call or resting.
+    #[serde(deserialize_with = "duration")]
+    pub cpu: Duration,
+    /// See [`Bounds::time`].
+    #[serde(deserialize_with = "duration")]
+    pub time: Duration,
+    /// See [`Bounds::lifecycle`].
+    #[serde(deserialize_with = "duration")]
+    pub lifecycle: Duration,
+    /// See [`Bounds::calls`].
+    pub calls: usize,
+    /// See [`Bounds::effects`].
+    pub effects: usize,
+    /// Handles of any kind.
+    pub handles: usize,
+    /// Open files, responses and processes.
+    pub open: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory: ByteSize::mib(256),
+            message: ByteSize::mib(8),
+            log: ByteSize::mib(1),
+            cpu: Duration::from_secs(5),
+            time: Duration::from_secs(60),
+            lifecycle: Duration::from_secs(10),
+            calls: 64,
+            effects: 1024,
+            handles: 10_000,
+            open: 64,
+        }
+    }
+}
+
+impl Limits {
+    /// The part that the kernel enforces.
+    pub fn bounds(&self) -> Bounds {
+        let Self { time, lifecycle, calls, effects, .. } = *self;
+        Bounds { time, lifecycle, calls, effects }
+    }
+}
+
+/// A size as this machine counts.
+pub fn bytes(size: ByteSize) -> usize {
+    usize::try_from(size.as_u64()).unwrap_or(usize::MAX)
+}
+
+fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByteSize, D::Error> {
+    let text = String::deserialize(deserializer).ok();
+    let size = text.and_then(|text| text.parse().ok()).filter(|size| *size > ByteSize(0));
+    size.ok_or_else(|| D::Error::custom("expected a size with its unit, such as 64MiB"))
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(deserializer).ok();
+    let time = text.and_then(|text| humantime::parse_duration(&text).ok()).filter(|t| !t.is_zero());
+    time.ok_or_else(|| D::Error::custom("expected a time with its unit, such as 500ms or 2s"))
+}

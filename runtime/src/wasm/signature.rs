@@ -1,0 +1,176 @@
+//! Reads a component's services from its type, and writes their signatures out as text. Types in
+//! two components cannot be compared directly, but their text can, and an error can show it.
+
+use anyhow::{Context as _, Result, bail};
+use wasmtime::component::{
+    Component, ResourceType, Type,
+    types::{ComponentFunc, ComponentInstance, ComponentItem},
+};
+
+use crate::kernel::Interface;
+
+const KERNEL: &str = "cordis:kernel/";
+const KERNEL_ERROR: &str =
+    "variant { failed(string), unavailable(string), denied(string), limit(string), cancelled }";
+
+/// An imported or exported interface that plugins serve for each other.
+pub(super) struct Service {
+    /// As the component spells it, with its version.
+    pub name: String,
+    pub interface: Interface,
+    pub functions: Vec<Function>,
+}
+
+pub(super) struct Function {
+    pub name: String,
+    pub is_async: bool,
+    /// Whether it returns `result<_, error>`, with the kernel's error.
+    pub fallible: bool,
+}
+
+pub(super) fn is_host_interface(name: &str, host: fn(&str) -> bool) -> bool {
+    name.starts_with(KERNEL) || host(name)
+}
+
+/// Returns the imported and the exported services. `host` tells which imports the host serves.
+pub(super) fn services(
+    component: &Component,
+    host: fn(&str) -> bool,
+) -> Result<(Vec<Service>, Vec<Service>)> {
+    let (engine, ty) = (component.engine(), component.component_type());
+    let mut writer = Writer { engine, resources: Vec::new() };
+    for (name, import) in ty.imports(engine).filter(|(name, _)| name.starts_with(KERNEL)) {
+        let ComponentItem::ComponentInstance(instance) = import.ty else {
+            bail!("`{name}` is not an interface");
+        };
+        for (name, export) in instance.exports(engine) {
+            if let ComponentItem::Resource(resource) = export.ty {
+                writer.resources.push((resource, name.to_owned()));
+            }
+        }
+    }
+    let foreign = |name: &str| !is_host_interface(name, host);
+    let imports =
+        ty.imports(engine).filter(|(name, _)| foreign(name)).map(|(name, item)| (name, item.ty));
+    let exports =
+        ty.exports(engine).filter(|(name, _)| foreign(name)).map(|(name, item)| (name, item.ty));
+    Ok((writer.services(imports)?, writer.services(exports)?))
+}
+
+struct Writer<'a> {
+    engine: &'a wasmtime::Engine,
+    /// The kernel's resources, which are the only ones that can cross.
+    resources: Vec<(ResourceType, String)>,
+}
+
+impl Writer<'_> {
+    fn services<'a>(
+        &self,
+        items: impl Iterator<Item = (&'a str, ComponentItem)>,
+    ) -> Result<Vec<Service>> {
+        let mut services = Vec::new();
+        for (name, item) in items {
+            if let ComponentItem::ComponentInstance(instance) = item {
+                services.push(self.service(name, &instance)?);
+            }
+        }
+        // An interface of types alone needs no provider.
+        services.retain(|service| !service.functions.is_empty());
+        Ok(services)
+    }
+
+    fn service(&self, name: &str, instance: &ComponentInstance) -> Result<Service> {
+        let (bare, version) = name.split_once('@').map_or((name, None), |(n, v)| (n, Some(v)));
+        let version = version.map(str::parse).transpose()?;
+        let mut interface = Interface { name: bare.to_owned(), version, ..Interface::default() };
+        let mut functions = Vec::new();
+        for (function, export) in instance.exports(self.engine) {
+            let ComponentItem::ComponentFunc(ty) = export.ty else { continue };
+            let signature = self.function(&ty).with_context(|| {
+                format!("`{function}` of `{name}` cannot be called between plugins")
+            })?;
+            let fallible = match ty.results().next() {
+                Some(Type::Result(result)) => self.optional(result.err())? == KERNEL_ERROR,
+                _ => false,
+            };
+            interface
+                .functions
+                .insert(function.to_owned(), signature.replace(KERNEL_ERROR, "error"));
+            functions.push(Function { name: function.to_owned(), is_async: ty.async_(), fallible });
+        }
+        Ok(Service { name: name.to_owned(), interface, functions })
+    }
+
+    fn function(&self, func: &ComponentFunc) -> Result<String> {
+        let params =
+            list(func.params().map(|(name, ty)| Ok(format!("{name}: {}", self.ty(&ty)?))))?;
+        let results = list(func.results().map(|ty| Ok(format!(" -> {}", self.ty(&ty)?))))?;
+        Ok(format!("{}func({params}){results}", if func.async_() { "async " } else { "" }))
+    }
+
+    fn ty(&self, ty: &Type) -> Result<String> {
+        Ok(match ty {
+            Type::Bool => "bool".into(),
+            Type::S8 => "s8".into(),
+            Type::U8 => "u8".into(),
+            Type::S16 => "s16".into(),
+            Type::U16 => "u16".into(),
+            Type::S32 => "s32".into(),
+            Type::U32 => "u32".into(),
+            Type::S64 => "s64".into(),
+            Type::U64 => "u64".into(),
+            Type::Float32 => "f32".into(),
+            Type::Float64 => "f64".into(),
+            Type::Char => "char".into(),
+            Type::String => "string".into(),
+            Type::List(list) => format!("list<{}>", self.ty(&list.ty())?),
+            Type::FixedLengthList(list) => {
+                format!("list<{}, {}>", self.ty(&list.ty())?, list.len())
+            }
+            Type::Map(map) => format!("map<{}, {}>", self.ty(&map.key())?, self.ty(&map.value())?),
+            Type::Option(option) => format!("option<{}>", self.ty(&option.ty())?),
+            Type::Result(result) => {
+                format!("result<{}, {}>", self.optional(result.ok())?, self.optional(result.err())?)
+            }
+            Type::Tuple(tuple) => format!("tuple<{}>", list(tuple.types().map(|ty| self.ty(&ty)))?),
+            Type::Record(record) => {
+                let fields =
+                    record.fields().map(|f| Ok(format!("{}: {}", f.name, self.ty(&f.ty)?)));
+                format!("record {{ {} }}", list(fields)?)
+            }
+            Type::Variant(variant) => {
+                let cases = variant.cases().map(|case| match case.ty {
+                    Some(ty) => Ok(format!("{}({})", case.name, self.ty(&ty)?)),
+                    None => Ok(case.name.to_owned()),
+                });
+                format!("variant {{ {} }}", list(cases)?)
+            }
+            Type::Enum(cases) => {
+                format!("enum {{ {} }}", cases.names().collect::<Vec<_>>().join(", "))
+            }
+            Type::Flags(flags) => {
+                format!("flags {{ {} }}", flags.names().collect::<Vec<_>>().join(", "))
+            }
+            Type::Own(resource) => self.resource(resource)?.to_owned(),
+            Type::Borrow(resource) => format!("borrow<{}>", self.resource(resource)?),
+            Type::Future(_) => bail!("it has a `future`. Use an `async func`"),
+            Type::Stream(_) => bail!("it has a `stream`. Pass a `callback` that takes each item"),
+            Type::ErrorContext => bail!("it has an `error-context`. Use the kernel's `error`"),
+        })
+    }
+
+    fn optional(&self, ty: Option<Type>) -> Result<String> {
+        ty.map_or_else(|| Ok("_".into()), |ty| self.ty(&ty))
+    }
+
+    fn resource(&self, resource: &ResourceType) -> Result<&str> {
+        let known = self.resources.iter().find(|(ty, _)| ty == resource);
+        let (_, name) =
+            known.context("it has a resource that is not the kernel's. Pass an id instead")?;
+        Ok(name)
+    }
+}
+
+fn list(items: impl Iterator<Item = Result<String>>) -> Result<String> {
+    Ok(items.collect::<Result<Vec<_>>>()?.join(", "))
+}
