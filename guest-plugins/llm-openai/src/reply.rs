@@ -80,9 +80,12 @@ impl Assembler {
         let (index, id, name) =
             (part["index"].as_u64(), text(&part["id"]), text(&part["function"]["name"]));
         let calls = &mut self.reply.tool_calls;
-        // Some servers give every call the same index, or none. A new id and name is a new call.
-        let same = |&at: &usize| {
-            id.is_empty() || name.is_empty() || [id, ""].contains(&calls[at].id.as_str())
+        // Some servers give every call the same index, or none. Then a name starts a new call,
+        // unless it repeats an id.
+        let same = |&at: &usize| match (id, calls[at].id.as_str()) {
+            _ if name.is_empty() => true,
+            ("", _) | (_, "") => index.is_some(),
+            (new, old) => new == old,
         };
         let at = self
             .indices

@@ -23,7 +23,7 @@ pub use wit_bindgen::spawn_local as spawn;
 
 pub use self::{
     bindings::cordis::{
-        host::{env, fs, http, process, terminal},
+        host::{env, fs, http, mount::mount, process, terminal},
         kernel::{
             self, clock, context,
             effects::{Effect, Scope, current as scope},

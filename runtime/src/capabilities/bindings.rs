@@ -8,6 +8,7 @@ wasmtime::component::bindgen!({
     imports: { default: trappable },
     with: {
         "cordis:kernel/types": crate::wasm::bindings::types,
+        "cordis:kernel/effects": crate::wasm::bindings::effects,
         "cordis:host/fs.file": crate::capabilities::fs::File,
         "cordis:host/http.response": crate::capabilities::http::Response,
         "cordis:host/process.child": crate::capabilities::process::Child,

@@ -5,7 +5,7 @@ use std::{
     fs::{DirBuilder, TryLockError},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, FileExt},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -18,7 +18,9 @@ use wasmtime::component::{Accessor, Resource};
 use super::{
     Home, Sandbox,
     bindings::fs::{self, Item, Kind, Metadata, Mode},
+    folder::{Pinned, normalize, resolve},
     sandbox::{Api, Opening, share, with},
+    trust::{Trust, Window},
 };
 use crate::{
     kernel::{Entered, Error, Result, Wait},
@@ -36,7 +38,7 @@ const MAX_ITEMS: usize = 200_000;
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     /// A folder, with all that is in it.
-    pub path: PathBuf,
+    pub path: Pinned,
     /// What may be done there.
     #[serde(default)]
     pub access: Access,
@@ -56,13 +58,13 @@ pub enum Access {
 impl Grant {
     /// Makes the path absolute, from `base`, and checks it without changing anything.
     pub fn settle(&mut self, base: &Path, home: &Home) -> Result<(), String> {
-        self.path = normalize(&base.join(&self.path));
-        let (shown, real) = (self.path.display(), resolve(&self.path));
-        if !real.is_dir() && (self.access == Access::Read || real.exists()) {
-            return Err(format!("{shown} is not a folder. Create it, or correct the path"));
+        self.path.settle(base);
+        let (shown, real) = (self.path.path.display(), &self.path.real);
+        if self.access == Access::Read || real.exists() {
+            self.path.require_folder()?;
         }
         let overlaps =
-            |own: &PathBuf| resolve(own).starts_with(&real) || real.starts_with(resolve(own));
+            |own: &PathBuf| resolve(own).starts_with(real) || real.starts_with(resolve(own));
         match home.guarded().into_iter().find(overlaps) {
             Some(own) if self.access == Access::Write => Err(format!(
                 "writing to {shown} would let the plugin change {}, which decides what code runs. \
@@ -72,26 +74,6 @@ impl Grant {
             _ => Ok(()),
         }
     }
-}
-
-/// Removes `.` and `..` from an absolute path, without looking at the disk.
-pub fn normalize(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut normal, component| {
-        match component {
-            Component::ParentDir => drop(normal.pop()),
-            other => normal.push(other),
-        }
-        normal
-    })
-}
-
-/// Follows the links in as much of an absolute path as exists.
-pub fn resolve(path: &Path) -> PathBuf {
-    let resolved = |part: &Path| {
-        let rest = path.strip_prefix(part).ok()?;
-        Some(part.canonicalize().ok()?.components().chain(rest.components()).collect())
-    };
-    path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
 }
 
 /// A granted folder, held open so that replacing it with a link changes nothing.
@@ -104,11 +86,12 @@ impl Folder {
     pub fn open(grant: &Grant) -> Result<Self> {
         let open = || {
             if grant.access == Access::Write {
-                DirBuilder::new().recursive(true).mode(0o700).create(&grant.path)?;
+                DirBuilder::new().recursive(true).mode(0o700).create(grant.path.unmoved()?)?;
             }
-            Dir::open_ambient_dir(&grant.path, cap_std::ambient_authority())
+            Dir::open_ambient_dir(grant.path.unmoved()?, cap_std::ambient_authority())
         };
-        let dir = open().map_err(|error| failure(&grant.path.display().to_string(), &error))?;
+        let dir =
+            open().map_err(|error| failure(&grant.path.path.display().to_string(), &error))?;
         Ok(Self { grant: grant.clone(), dir: Arc::new(dir) })
     }
 }
@@ -116,6 +99,7 @@ impl Folder {
 /// A path that a guest was allowed to name.
 struct Place {
     dir: Arc<Dir>,
+    root: PathBuf,
     inside: PathBuf,
 }
 
@@ -124,8 +108,10 @@ impl Sandbox {
         let full = normalize(&self.granted.machine.workspace.join(path));
         let found =
             self.folders.iter().filter(|folder| folder.grant.access >= access).find_map(|folder| {
-                let inside = Path::new(".").join(full.strip_prefix(&folder.grant.path).ok()?);
-                Some(Place { dir: folder.dir.clone(), inside: inside.components().collect() })
+                let Pinned { path, real } = &folder.grant.path;
+                let rest = full.strip_prefix(path).or_else(|_| full.strip_prefix(real)).ok()?;
+                let inside = Path::new(".").join(rest).components().collect();
+                Some(Place { dir: folder.dir.clone(), root: real.clone(), inside })
             });
         found.ok_or_else(|| {
             let verb = if access == Access::Write { "write" } else { "read" };
@@ -145,19 +131,36 @@ struct Opened {
     /// Where the file was created, until that folder has been synced.
     unsynced: Mutex<Option<Place>>,
     _opening: Opening,
+    _windows: Vec<Window>,
 }
 
-fn open(place: Place, path: String, mode: Mode, opening: Opening) -> io::Result<File> {
+fn open(
+    place: Place,
+    path: String,
+    mode: Mode,
+    opening: Opening,
+    trust: &Arc<Trust>,
+) -> io::Result<File> {
+    let mut windows = Vec::new();
+    if mode != Mode::Read {
+        windows
+            .push(trust.open_window(vec![resolve(&normalize(&place.root.join(&place.inside)))])?);
+    }
     let mut options = OpenOptions::new();
     options.read(true).append(mode != Mode::Read).create_new(mode == Mode::Create).mode(0o600);
     // Opening a named pipe would otherwise wait for its other end.
     options.custom_flags(OFlags::NONBLOCK.bits().cast_signed());
     let file = place.dir.open_with(&place.inside, &options)?.into_std();
-    if !file.metadata()?.is_file() {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
+    if mode != Mode::Read && std::os::unix::fs::MetadataExt::nlink(&metadata) > 1 {
+        // Its other names could be anywhere.
+        windows.push(trust.open_window(vec!["/".into()])?);
+    }
     let unsynced = Mutex::new((mode == Mode::Create).then_some(place));
-    Ok(File(Arc::new(Opened { file, path, unsynced, _opening: opening })))
+    Ok(File(Arc::new(Opened { file, path, unsynced, _opening: opening, _windows: windows })))
 }
 
 impl Opened {
@@ -172,7 +175,7 @@ impl Opened {
     fn sync(&self) -> io::Result<()> {
         self.file.sync_data()?;
         let mut unsynced = self.unsynced.lock();
-        if let Some(Place { dir, inside }) = &*unsynced {
+        if let Some(Place { dir, inside, .. }) = &*unsynced {
             dir.open(inside.parent().unwrap_or(inside))?.sync_all()?;
         }
         *unsynced = None;
@@ -254,7 +257,7 @@ impl fs::Host for Sandbox {
 
     fn folders(&mut self) -> wasmtime::Result<Vec<fs::Folder>> {
         let folder = |Grant { path, access }: &Grant| fs::Folder {
-            path: path.display().to_string(),
+            path: path.path.display().to_string(),
             writable: *access == Access::Write,
         };
         Ok(self.granted.fs.iter().map(folder).collect())
@@ -268,10 +271,12 @@ impl fs::HostWithStore<Sandbox> for Api {
         mode: Mode,
     ) -> Reply<Resource<File>> {
         let access = if mode == Mode::Read { Access::Read } else { Access::Write };
+        let trust = with(accessor, |sandbox| sandbox.granted.machine.trust.clone());
         let file = async {
             let (opening, name) =
                 (with(accessor, |sandbox| sandbox.openings.take())?, path.clone());
-            on_path(accessor, &path, access, move |place| open(place, name, mode, opening)).await
+            on_path(accessor, &path, access, move |place| open(place, name, mode, opening, &trust))
+                .await
         };
         let file = file.await;
         with(accessor, |sandbox| sandbox.hand_out(file))

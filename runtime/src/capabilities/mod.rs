@@ -5,20 +5,23 @@
 
 mod bindings;
 mod env;
+pub mod folder;
 pub mod fs;
 mod home;
 pub mod http;
+pub mod mount;
 pub mod process;
 mod sandbox;
 pub mod terminal;
+pub mod trust;
 mod wasi;
 
 use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use parking_lot::RwLock;
 
-use self::terminal::Terminal;
 pub use self::{home::Home, sandbox::Sandbox};
+use self::{terminal::Terminal, trust::Trust};
 
 /// What all plugins share of this machine.
 pub struct Machine {
@@ -28,6 +31,8 @@ pub struct Machine {
     pub home: Home,
     /// The user's terminal.
     pub terminal: Arc<Terminal>,
+    /// Which configs the user has agreed to.
+    pub trust: Arc<Trust>,
     clients: http::Clients,
     /// The variables that hold a credential. A name stays here after its entry is gone.
     secrets: RwLock<HashSet<String>>,
@@ -37,7 +42,14 @@ impl Machine {
     /// `workspace` must be absolute.
     pub fn new(workspace: PathBuf, home: Home, terminal: Arc<Terminal>) -> Arc<Self> {
         let (clients, secrets) = Default::default();
-        Arc::new(Self { workspace, home, terminal, clients, secrets })
+        Arc::new(Self {
+            trust: Trust::new(home.trust()),
+            workspace,
+            home,
+            terminal,
+            clients,
+            secrets,
+        })
     }
 
     /// Keeps the variable `name` out of every guest and command from now on.
@@ -65,12 +77,14 @@ pub struct Granted {
     pub env: Vec<String>,
     /// Reading and writing the terminal, and ending the program.
     pub terminal: bool,
+    /// Mounting children.
+    pub mount: Option<Arc<dyn mount::Grant>>,
 }
 
 impl Granted {
     /// No capability at all.
     pub fn nothing(machine: Arc<Machine>) -> Self {
-        let (fs, http, process, env, terminal) = Default::default();
-        Self { machine, fs, http, process, env, terminal }
+        let (fs, http, process, env, terminal, mount) = Default::default();
+        Self { machine, fs, http, process, env, terminal, mount }
     }
 }

@@ -55,6 +55,7 @@ impl StoreData for Sandbox {
         bindings::process::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::terminal::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::env::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
+        bindings::mount::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         if wasi { Wasi::link(linker) } else { Ok(()) }
     }
 
@@ -73,6 +74,10 @@ impl StoreData for Sandbox {
 
     fn guest(&mut self) -> &mut Guest {
         &mut self.guest
+    }
+
+    fn rest(&mut self) {
+        self.wasi.iter_mut().for_each(|wasi| wasi.rest());
     }
 }
 

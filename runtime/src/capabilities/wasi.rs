@@ -3,6 +3,7 @@
 
 use std::{
     io,
+    path::PathBuf,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -12,18 +13,18 @@ use std::{
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited, StreamBody};
 use tokio::io::AsyncWrite;
-use wasmtime::component::Linker;
+use wasmtime::component::{Linker, ResourceTable};
 use wasmtime_wasi::{
     FsPerms, WasiCtx, WasiCtxView, WasiView,
     cli::{IsTerminal, StdoutStream},
-    p2::{OutputStream, Pollable, StreamError, StreamResult},
+    p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult},
 };
 use wasmtime_wasi_http::{
     Error as HttpError, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks,
     WasiHttpView,
 };
 
-use super::{Granted, Sandbox, fs::Access, http as capability, sandbox::Openings};
+use super::{Granted, Sandbox, fs::Access, http as capability, sandbox::Openings, trust::Window};
 use crate::{
     kernel::{Error, Id, Result},
     wasm::{Guest, Log, bytes},
@@ -31,12 +32,20 @@ use crate::{
 
 /// How long a server may stay silent, unless the guest says otherwise.
 const IDLE: Duration = Duration::from_secs(30);
-/// The most that one write to standard output may hold.
+/// The most that one write to standard output or to a request may hold.
 const MAX_WRITE: usize = 64 << 10;
 
 pub(super) struct Wasi {
     ctx: WasiCtx,
     http: WasiHttpCtx,
+    /// Apart from the guest's, and much smaller, as each object here can hold a file or a buffer.
+    table: ResourceTable,
+    /// The folders that the guest may write to.
+    writable: Vec<PathBuf>,
+    /// Open from its first WASI call until it has no task running and no file stream left.
+    window: Option<Window>,
+    /// One clone for each of its streams to standard output or standard error.
+    printing: Arc<()>,
     outgoing: Outgoing,
 }
 
@@ -50,7 +59,9 @@ impl Wasi {
         let mut ctx = WasiCtx::builder();
         ctx.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         ctx.max_random_size(guest.limits.message.as_u64());
-        ctx.stdout(Output(guest.log.clone())).stderr(Output(guest.log.clone()));
+        let printing = Arc::new(());
+        let output = Output { log: guest.log.clone(), _counted: printing.clone() };
+        ctx.stdout(output.clone()).stderr(output);
         for name in &granted.env {
             if let Some(value) = granted.machine.variable(name) {
                 ctx.env(name, value);
@@ -60,10 +71,10 @@ impl Wasi {
             let perms =
                 if grant.access == Access::Write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             // A folder in the workspace also answers to its relative path.
-            let relative = grant.path.strip_prefix(&granted.machine.workspace).ok();
+            let relative = grant.path.path.strip_prefix(&granted.machine.workspace).ok();
             let relative = relative.map(|path| format!("./{}", path.display()));
-            for name in [grant.path.display().to_string()].into_iter().chain(relative) {
-                ctx.preopened_dir(&grant.path, name.trim_end_matches('/'), perms)
+            for name in [grant.path.path.display().to_string()].into_iter().chain(relative) {
+                ctx.preopened_dir(&grant.path.real, name.trim_end_matches('/'), perms)
                     .map_err(|error| Error::Failed(format!("{name}: {error}")))?;
             }
         }
@@ -74,7 +85,31 @@ impl Wasi {
             log: guest.log.clone(),
             max_body: bytes(guest.limits.message),
         };
-        Ok(Self { ctx: ctx.build(), http: WasiHttpCtx::new(), outgoing })
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(guest.limits.open);
+        let writable = granted.fs.iter().filter(|grant| grant.access == Access::Write);
+        let writable = writable.map(|grant| grant.path.real.clone()).collect();
+        Ok(Self {
+            ctx: ctx.build(),
+            http: WasiHttpCtx::new(),
+            table,
+            writable,
+            window: None,
+            printing,
+            outgoing,
+        })
+    }
+
+    /// The guest has no task running. A write that it began can still be going on in a stream.
+    pub fn rest(&mut self) {
+        if self.window.is_some() {
+            let streams =
+                self.table.iter_mut().filter(|object| object.is::<DynOutputStream>()).count();
+            // Ours, and the two that the context makes streams from.
+            if streams + 3 <= Arc::strong_count(&self.printing) {
+                self.window = None;
+            }
+        }
     }
 }
 
@@ -85,14 +120,26 @@ fn present(wasi: &mut Option<Box<Wasi>>) -> &mut Wasi {
 
 impl WasiView for Sandbox {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut present(&mut self.wasi).ctx, table: &mut self.guest.table }
+        let Wasi { ctx, table, writable, window, .. } = present(&mut self.wasi);
+        if window.is_none() && !writable.is_empty() {
+            match self.granted.machine.trust.open_window(writable.clone()) {
+                Ok(opened) => *window = Some(opened),
+                Err(error) => {
+                    // Without its handles the guest can write nothing in the moment that it has left.
+                    *table = ResourceTable::new();
+                    table.set_max_capacity(0);
+                    self.guest.scope.crash(Error::Failed(error.to_string()));
+                }
+            }
+        }
+        WasiCtxView { ctx, table }
     }
 }
 
 impl WasiHttpView for Sandbox {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        let Wasi { http, outgoing, .. } = present(&mut self.wasi);
-        WasiHttpCtxView { ctx: http, hooks: outgoing, table: &mut self.guest.table }
+        let Wasi { http, outgoing, table, .. } = present(&mut self.wasi);
+        WasiHttpCtxView { ctx: http, hooks: outgoing, table }
     }
 }
 
@@ -109,6 +156,10 @@ struct Outgoing {
 type Finished = Box<dyn Future<Output = Result<(), HttpError>> + Send>;
 
 impl WasiHttpHooks for Outgoing {
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        MAX_WRITE
+    }
+
     fn send_request(
         &mut self,
         request: http::Request<WasiBody>,
@@ -167,13 +218,16 @@ impl Outgoing {
 
 /// Standard output and standard error, which go to the log.
 #[derive(Clone)]
-struct Output(Log);
+struct Output {
+    log: Log,
+    _counted: Arc<()>,
+}
 
 impl Output {
     fn print(&self, bytes: &[u8]) -> Result<()> {
         match String::from_utf8_lossy(bytes).trim_end() {
             "" => Ok(()),
-            text => self.0.print(text),
+            text => self.log.print(text),
         }
     }
 }

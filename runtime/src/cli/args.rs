@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::{Parser, Subcommand};
 use serde_json::Value;
 
-use crate::loader::{Override, Sources};
+use crate::loader::{CONFIG, Override, Sources};
 
-/// The file that is used if the current folder has one and no other is named.
-pub(super) const CONFIG: &str = "cordis.yml";
 /// The id of the entry that talks to the user.
 pub(super) const FRONT_END: &str = "cli";
 
@@ -56,6 +54,11 @@ pub(super) enum Command {
     Inspect {
         /// A .wasm file, or builtin:NAME
         plugin: String,
+    },
+    /// Agree to a config that was found in this folder, or that changed while a tool was running
+    Trust {
+        /// Configs, patches or plugins [default: ./cordis.yml, and all here that a tool has changed]
+        files: Vec<PathBuf>,
     },
     /// Write the built-in config to ./cordis.yml
     Init,
@@ -131,9 +134,9 @@ pub(super) struct Agent {
 
 impl Layers {
     pub fn sources(self, config: Option<PathBuf>) -> Sources {
-        let config =
-            config.or_else(|| Path::new(CONFIG).symlink_metadata().is_ok().then(|| CONFIG.into()));
-        Sources { config, patches: self.patch, plugins: self.plugin, ..Sources::default() }
+        let found = config.is_none() && Path::new(CONFIG).symlink_metadata().is_ok();
+        let config = if found { Some(CONFIG.into()) } else { config };
+        Sources { config, found, patches: self.patch, plugins: self.plugin, ..Sources::default() }
     }
 }
 

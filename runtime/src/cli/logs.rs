@@ -22,7 +22,7 @@ pub(super) fn init(terminal: Arc<Terminal>) {
     let filter =
         wanted.and_then(|wanted| wanted.parse::<Level>().map(own).or_else(|_| wanted.parse()).ok());
     let filter = filter.unwrap_or_else(|| own(Level::INFO));
-    tracing_subscriber::registry().with(Lines(terminal).with_filter(filter)).init();
+    tracing_subscriber::registry().with(filter).with(Lines(terminal)).init();
 }
 
 struct Lines(Arc<Terminal>);

@@ -6,18 +6,21 @@ mod progress;
 mod report;
 mod serve;
 
-use std::{fs::File, io::Write, process::ExitCode, sync::Arc};
+use std::{
+    collections::BTreeSet, fs::File, io::Write, path::PathBuf, process::ExitCode, sync::Arc,
+};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
 
 use self::args::{Args, Command};
 use crate::{
     capabilities::{
         Home, Machine,
+        folder::normalize,
         terminal::{Channel, Style, Terminal},
     },
-    loader::{Config, DEFAULT_CONFIG, Loader, Sources},
+    loader::{CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
 };
 
 /// Runs the command that the process was started with.
@@ -26,6 +29,7 @@ pub fn main() -> ExitCode {
     // Keeps other processes, such as a command without a sandbox, from reading our environment.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    raise_file_limit();
     let machine = match machine() {
         Ok(machine) => machine,
         Err(error) => {
@@ -40,6 +44,15 @@ pub fn main() -> ExitCode {
     });
     machine.terminal.close();
     ExitCode::from(if machine.terminal.is_broken() { code.max(1) } else { code })
+}
+
+/// The usual limit of 1024 would let a few plugins use up the descriptors of all.
+fn raise_file_limit() {
+    use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(1 << 16);
+    let _ =
+        setrlimit(Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
 }
 
 fn machine() -> Result<Arc<Machine>> {
@@ -76,6 +89,7 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
             print(&machine, &report::inspect(&plugin, &inspected))?;
             Ok(0)
         }
+        Command::Trust { files } => trust(files, &machine).await,
         Command::Init => init(),
     }
 }
@@ -90,8 +104,30 @@ fn print(machine: &Machine, text: &str) -> Result<()> {
     Ok(machine.terminal.write(Channel::Stdout, Style::Plain, text)?)
 }
 
+async fn trust(mut files: Vec<PathBuf>, machine: &Arc<Machine>) -> Result<u8> {
+    let suspects =
+        machine.trust.suspects(if files.is_empty() { &machine.workspace } else { "/".as_ref() })?;
+    if files.is_empty() {
+        files.extend(Some(machine.workspace.join(CONFIG)).filter(|file| file.exists()));
+        files.extend(suspects.iter().cloned());
+        ensure!(!files.is_empty(), "there is no {CONFIG} here. Name the files to trust");
+    }
+    let mut trusted = BTreeSet::new();
+    for file in files {
+        let path = normalize(&machine.workspace.join(&file));
+        // A file that a tool has deleted is trusted as gone.
+        ensure!(path.exists() || suspects.contains(&path), "there is no {}", file.display());
+        let sources = Sources { config: Some(file), ..Sources::default() };
+        trusted.extend(
+            Loader::new(sources, machine.clone())?.trust().await?.into_iter().chain([path]),
+        );
+    }
+    trusted.iter().try_for_each(|path| print(machine, &format!("trusted {}\n", path.display())))?;
+    Ok(0)
+}
+
 fn init() -> Result<u8> {
-    let file = args::CONFIG;
+    let file = CONFIG;
     let written =
         File::create_new(file).and_then(|mut new| new.write_all(DEFAULT_CONFIG.as_bytes()));
     written.with_context(|| format!("cannot create {file}. If it exists, move it away first"))?;

@@ -5,11 +5,11 @@ use std::{future::pending, sync::Arc};
 use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::args::FRONT_END;
+use super::{args::FRONT_END, report};
 use crate::{
-    capabilities::Machine,
+    capabilities::{Machine, terminal::Terminal},
     kernel::{Kernel, State},
-    loader::Sources,
+    loader::{Config, Sources, Untrusted},
 };
 
 /// Runs until the chat ends or a signal comes. A later save may take the chat away and bring it back.
@@ -41,7 +41,13 @@ async fn mounted(
 ) -> Result<u8> {
     let (loader, config) = super::load(sources, machine).await?;
     let (kernel, mut signals) = (Kernel::default(), Signals::new()?);
-    let mounted = loader.mount(config, &kernel).await?;
+    let agree = async |config: &Config, untrusted: &Untrusted| {
+        agrees(&machine.terminal, config, untrusted).await
+    };
+    let mounted = tokio::select! {
+        mounted = loader.mount(config, &kernel, agree) => mounted?,
+        code = signals.next(|| false) => return Ok(code),
+    };
     let work = async {
         kernel.settled().await;
         kernel.report_pending();
@@ -57,6 +63,13 @@ async fn mounted(
         () = mounted.shutdown() => outcome,
         code = signals.next(|| false) => Ok(code),
     }
+}
+
+/// Only a person can agree. Piped input was written before the question was known.
+async fn agrees(terminal: &Terminal, config: &Config, untrusted: &Untrusted) -> bool {
+    let question = format!("{}\n{untrusted}\nTrust it? [y/N] ", report::check(config).0);
+    let is_yes = |answer: String| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    terminal.is_interactive() && terminal.ask(&question).await.is_some_and(is_yes)
 }
 
 struct Signals {

@@ -50,6 +50,17 @@ pub(super) fn covers(patterns: &[String], name: &str) -> bool {
     })
 }
 
+/// Whether `outer` covers every name that `inner` does.
+pub fn covers_all(outer: &[String], inner: &[String]) -> bool {
+    inner.iter().all(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => outer
+            .iter()
+            .filter_map(|outer| outer.strip_suffix('*'))
+            .any(|outer| prefix.starts_with(outer)),
+        None => covers(outer, pattern),
+    })
+}
+
 /// Says that entry `id` may not do `action`, and which `line` of its grants would allow it.
 pub fn refusal(id: &str, action: &str, line: &str) -> String {
     format!("`{id}` may not {action}. To allow it, add to its entry:\n  grants:\n    {line}")

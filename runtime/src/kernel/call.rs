@@ -169,6 +169,19 @@ impl Scope {
         !self.0.calls.calls.lock().is_empty()
     }
 
+    /// Cancels all but the handling of events that were emitted, and waits a little.
+    pub(super) async fn abort(&self) {
+        let calls = &self.0.calls;
+        calls.draining.store(true, SeqCst);
+        let is_delivery = |call: &Call| matches!(call.0.kind, Kind::Into { awaited: false, .. });
+        calls
+            .snapshot()
+            .iter()
+            .filter(|call| !call.waiters().any(is_delivery))
+            .for_each(Call::cancel);
+        let _ = timeout(GRACE, calls.past(FRAMES.load(SeqCst))).await;
+    }
+
     /// Gives the calls now in flight `patience` to finish, then cancels them and waits a little.
     pub(super) async fn drain(&self, patience: Duration) {
         let calls = &self.0.calls;

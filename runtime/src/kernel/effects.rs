@@ -1,13 +1,13 @@
 //! The ledger of what a plugin has done. The kernel keeps it because a guest cannot be trusted to
 //! clean up, and a dropped store runs no destructors.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Call, Callback, Error, Result, Scope, life::overdue};
+use super::{Call, Callback, Error, Result, Scope, Spec, life::overdue};
 
 /// The characters of a label that are kept.
 const LABEL: usize = 120;
@@ -29,6 +29,7 @@ struct Line {
 enum Undo {
     Host(Box<dyn FnOnce() + Send>),
     Plugin(Callback),
+    Child(Arc<Spec>),
 }
 
 /// A handle to one line of a ledger. Dropping it leaves the line in place.
@@ -92,12 +93,24 @@ impl Scope {
         }
     }
 
+    pub(super) fn record_child(&self, spec: Arc<Spec>) -> Result<Effect> {
+        self.record(&format!("child {}", spec.id), Undo::Child(spec))
+    }
+
+    pub(super) fn refuse_if_unloading(&self) -> Result<()> {
+        if self.is_unloading() {
+            return Err(Error::Unavailable(format!(
+                "`{}` is unloading and can add no effect",
+                self.id()
+            )));
+        }
+        Ok(())
+    }
+
     fn record(&self, label: &str, undo: Undo) -> Result<Effect> {
         let (id, limit) = (self.id(), self.spec().bounds.effects);
         let mut lines = self.0.ledger.0.lock();
-        if self.is_unloading() {
-            return Err(Error::Unavailable(format!("`{id}` is unloading and can add no effect")));
-        }
+        self.refuse_if_unloading()?;
         if lines.by_age.len() >= limit {
             return Err(Error::Limit(format!("`{id}` has {limit} effects (limits.effects)")));
         }
@@ -129,6 +142,7 @@ impl Line {
     async fn undo(self, call: &Call) {
         match self.undo {
             Undo::Host(undo) => undo(),
+            Undo::Child(spec) => call.scope().kernel().unmount(&spec).await,
             Undo::Plugin(cleanup) if cleanup.owner().is_some_and(Scope::is_dead) => {}
             Undo::Plugin(cleanup) => {
                 if let Err(error) = cleanup.call(call, "null".into(), None).await {

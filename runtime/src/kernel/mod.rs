@@ -6,6 +6,7 @@
 mod authority;
 mod call;
 mod callback;
+mod children;
 mod effects;
 mod error;
 mod events;
@@ -25,7 +26,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
 pub use self::{
-    authority::{Authority, refusal},
+    authority::{Authority, covers_all, refusal},
     call::{Call, Entered, Wait},
     callback::{Callback, Handler},
     effects::Effect,
@@ -37,7 +38,7 @@ pub use self::{
     tree::{State, Status},
     wiring::{Conflict, check},
 };
-use self::{events::Bus, tree::Tree};
+use self::{children::Roster, events::Bus, tree::Tree};
 
 /// An entry's id.
 pub type Id = Arc<str>;
@@ -70,16 +71,23 @@ impl Kernel {
     /// cancelled. This returns once the change has begun; [`Kernel::settled`] waits for its end.
     /// On a conflict nothing changes.
     pub async fn apply(&self, specs: Vec<Arc<Spec>>, drain: Duration) -> Result<(), Conflict> {
-        let plan = wiring::plan(specs)?;
         let _applying = self.0.applying.lock().await;
-        let affected = self.0.tree.lock().affected_by(&plan);
+        let affected = {
+            let tree = self.0.tree.lock();
+            tree.affected_by(&tree.roster.around(&specs)?.1)
+        };
         let busy: Vec<&str> = affected.iter().filter(|s| s.is_busy()).map(|s| &**s.id()).collect();
         if !busy.is_empty() {
             tracing::info!("the reload waits for calls in flight in {}", busy.join(", "));
         }
         join_all(affected.iter().map(|scope| scope.drain(drain))).await;
-        self.update(|tree| tree.commit(plan));
-        Ok(())
+        self.update(|tree| {
+            // Planned anew, as children may have come and gone meanwhile.
+            let (roster, plan) = tree.roster.around(&specs)?;
+            tree.roster = roster;
+            tree.commit(plan);
+            Ok(())
+        })
     }
 
     /// Waits until no fiber is loading, unloading or about to restart.
@@ -117,20 +125,24 @@ impl Kernel {
     /// Cancels all calls, lets listeners catch up, and unloads everything.
     pub async fn shutdown(&self) {
         let scopes = self.0.tree.lock().scopes();
-        join_all(scopes.iter().map(|scope| scope.drain(Duration::ZERO))).await;
+        join_all(scopes.iter().map(|scope| scope.abort())).await;
         drop(scopes);
         let _ = timeout(GRACE, self.0.bus.flush(None)).await;
-        self.update(|tree| tree.commit(wiring::Plan::new()));
+        self.update(|tree| {
+            tree.roster = Roster::default();
+            tree.commit(wiring::Plan::new());
+        });
         self.settled().await;
     }
 
     /// Changes the tree, then starts and stops whatever that calls for.
-    fn update(&self, change: impl FnOnce(&mut Tree)) {
+    fn update<T>(&self, change: impl FnOnce(&mut Tree) -> T) -> T {
         let mut tree = self.0.tree.lock();
-        change(&mut tree);
+        let outcome = change(&mut tree);
         tree.advance(self);
         drop(tree);
         self.0.changed.notify_waiters();
+        outcome
     }
 
     async fn until<T>(&self, mut ready: impl FnMut(&Tree) -> Option<T>) -> T {

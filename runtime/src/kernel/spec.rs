@@ -77,4 +77,6 @@ pub struct Bounds {
     pub calls: usize,
     /// Lines in its ledger.
     pub effects: usize,
+    /// The plugins that it mounts, and that they mount in turn.
+    pub children: usize,
 }

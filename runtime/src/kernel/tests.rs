@@ -92,7 +92,7 @@ impl World {
                 dispatches: all,
                 ..Authority::default()
             },
-            bounds: Bounds { time: DRAIN, lifecycle: DRAIN, calls: 64, effects: 64 },
+            bounds: Bounds { time: DRAIN, lifecycle: DRAIN, calls: 64, effects: 64, children: 4 },
             plugin: Arc::new(Closure(start)),
         }
     }

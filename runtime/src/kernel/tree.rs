@@ -12,7 +12,9 @@ use std::{
 use tokio::time::Instant;
 
 use super::{
-    Error, Id, Json, Kernel, Scope, Spec, life,
+    Error, Id, Json, Kernel, Scope, Spec,
+    children::Roster,
+    life,
     wiring::{Plan, Wired},
 };
 
@@ -51,6 +53,7 @@ pub struct Status {
 
 #[derive(Default)]
 pub(super) struct Tree {
+    pub roster: Roster,
     fibers: HashMap<Id, Fiber>,
     /// The enabled entries that hold a `guard` grant.
     pub guards: Vec<Arc<Spec>>,
@@ -100,6 +103,12 @@ impl Tree {
     pub fn active(&self, id: &str) -> Option<&Scope> {
         let life = self.fibers.get(id)?.life.as_ref()?;
         (life.state == State::Active).then_some(&life.scope)
+    }
+
+    /// Whether a life of this very spec has yet to end.
+    pub fn is_living(&self, spec: &Spec) -> bool {
+        let life = self.fibers.get(&spec.id).and_then(|fiber| fiber.life.as_ref());
+        life.is_some_and(|life| std::ptr::eq(life.scope.spec(), spec))
     }
 
     pub fn scopes(&self) -> Vec<Scope> {

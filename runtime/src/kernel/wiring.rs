@@ -2,7 +2,7 @@
 //! plugin came up first, so every conflict is found before anything starts or stops.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -37,6 +37,10 @@ pub fn check(specs: Vec<Arc<Spec>>) -> Result<Vec<Vec<Option<Id>>>, Conflict> {
 }
 
 pub(super) fn plan(specs: Vec<Arc<Spec>>) -> Result<Plan, Conflict> {
+    let mut ids = HashSet::new();
+    if let Some(twin) = specs.iter().find(|spec| !ids.insert(&spec.id)) {
+        return Err(conflict(twin, format!("the id `{}` is already mounted", twin.id)));
+    }
     let stacks = stacks(&specs)?;
     let mut plan = Plan::with_capacity(specs.len());
     for spec in &specs {

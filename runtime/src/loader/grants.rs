@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use super::yaml::convert;
 use crate::{
-    capabilities::{Granted, Machine, fs, http, process},
-    kernel::Authority,
+    capabilities::{Granted, Machine, folder::Pinned, fs, http, mount, process},
+    kernel::{Authority, covers_all},
 };
 
 /// All that an entry may do beyond computing. `docs/security.md` describes each key.
@@ -22,6 +22,7 @@ pub struct Grants {
     pub process: Option<process::Grant>,
     pub env: Vec<String>,
     pub terminal: bool,
+    pub mount: bool,
     pub r#use: Vec<String>,
     pub provide: Vec<String>,
     pub listen: Vec<String>,
@@ -66,6 +67,51 @@ impl Grants {
         given
     }
 
+    /// The first key that allows something which `other` does not.
+    pub(super) fn first_beyond(&self, other: &Self) -> Option<&'static str> {
+        // Taken apart, so that a new kind of grant cannot be forgotten here.
+        let Self {
+            fs,
+            http,
+            process,
+            env,
+            terminal,
+            mount,
+            r#use,
+            provide,
+            listen,
+            guard,
+            dispatch,
+        } = self;
+        let holds = |outer: &fs::Grant, inner: &fs::Grant| {
+            inner.path.real.starts_with(&outer.path.real) && inner.access <= outer.access
+        };
+        let within = [
+            ("fs", fs.iter().all(|inner| other.fs.iter().any(|outer| holds(outer, inner)))),
+            (
+                "http",
+                http.iter().all(|inner| other.http.iter().any(|outer| inner.is_within(outer))),
+            ),
+            ("process", process.is_none() || *process == other.process),
+            ("env", env.iter().all(|name| other.env.contains(name))),
+            ("terminal", *terminal <= other.terminal),
+            ("mount", *mount <= other.mount),
+            ("use", covers_all(&other.r#use, r#use)),
+            ("provide", covers_all(&other.provide, provide)),
+            ("listen", covers_all(&other.listen, listen)),
+            ("guard", covers_all(&other.guard, guard)),
+            ("dispatch", covers_all(&other.dispatch, dispatch)),
+        ];
+        within.into_iter().find(|(_, within)| !within).map(|(key, _)| key)
+    }
+
+    pub(super) fn folders(&self) -> impl Iterator<Item = &Pinned> {
+        self.fs
+            .iter()
+            .map(|grant| &grant.path)
+            .chain(self.process.iter().flat_map(|grant| &grant.write))
+    }
+
     pub(super) fn authority(&self, built_in: bool) -> Authority {
         Authority {
             privileged: built_in || *self != Self::default(),
@@ -77,13 +123,17 @@ impl Grants {
         }
     }
 
-    pub(super) fn capabilities(&self, machine: &Arc<Machine>) -> Granted {
+    pub(super) fn capabilities(
+        &self,
+        machine: &Arc<Machine>,
+        mount: Option<Arc<dyn mount::Grant>>,
+    ) -> Granted {
         self.http
             .iter()
             .filter_map(|grant| grant.bearer_env.as_ref())
             .for_each(|name| machine.keep_secret(name));
         let Self { fs, http, process, env, terminal, .. } = self.clone();
-        Granted { machine: machine.clone(), fs, http, process, env, terminal }
+        Granted { machine: machine.clone(), fs, http, process, env, terminal, mount }
     }
 }
 

@@ -21,7 +21,7 @@ use tokio::{
 
 use super::Manifest;
 use crate::{
-    capabilities::fs::resolve,
+    capabilities::folder::resolve,
     kernel::{Call, Error, Exports, Plugin, Result},
 };
 

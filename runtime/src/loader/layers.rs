@@ -10,17 +10,23 @@ use serde_json::Value;
 
 use super::{
     entry::Entry,
+    library,
     yaml::{self, Inputs, Node, Place, Shape},
 };
 
 /// The `cordis.yml` that the program ships with.
 pub const DEFAULT_CONFIG: &str = include_str!("../../../cordis.yml");
 
+/// The file that is used if the workspace has one and no other is named.
+pub const CONFIG: &str = "cordis.yml";
+
 /// What to load. Paths are relative to the workspace. Later layers win.
 #[derive(Clone, Default)]
 pub struct Sources {
     /// The list of entries. None stands for [`DEFAULT_CONFIG`].
     pub config: Option<PathBuf>,
+    /// Whether `config` was only found in the workspace. Its content must then be trusted.
+    pub found: bool,
     /// Lists of `{id, fields…}` and `{insert: [entries]}`.
     pub patches: Vec<PathBuf>,
     /// Components to mount at the end, with no config and no grants.
@@ -59,6 +65,9 @@ impl Sources {
         };
         let mut list = List::default();
         list.insert(&base)?;
+        let named =
+            list.entries.iter().map(|entry| library::key(entry.name(), &entry.name.place).into());
+        inputs.of_config = inputs.paths().into_iter().chain(named).collect();
         for file in &self.patches {
             rows(&inputs.yaml(file, workspace)?)?.iter().try_for_each(|row| list.patch(row))?;
         }

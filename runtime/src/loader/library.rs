@@ -12,7 +12,7 @@ use super::{
     yaml::{Inputs, Place},
 };
 use crate::{
-    capabilities::{Granted, Machine, Sandbox, fs::normalize},
+    capabilities::{Granted, Machine, Sandbox, folder::normalize},
     wasm::{Binary, Code, Engine},
 };
 

@@ -3,6 +3,8 @@
 //! A load reads, compiles and checks everything before the kernel hears of it, so a broken file
 //! changes nothing.
 
+mod child;
+mod consent;
 mod entry;
 mod grants;
 mod hmr;
@@ -19,15 +21,16 @@ use anyhow::{Context as _, Result};
 use futures::future::try_join_all;
 
 pub use self::{
+    consent::Untrusted,
     grants::Grants,
-    layers::{DEFAULT_CONFIG, Override, Sources},
+    layers::{CONFIG, DEFAULT_CONFIG, Override, Sources},
     library::{Inspected, Progress},
     manifest::Manifest,
     resolve::Resolved,
 };
 use self::{
-    hmr::Watch,
     library::Library,
+    resolve::Resolver,
     yaml::{Inputs, Place},
 };
 use crate::{
@@ -39,8 +42,7 @@ use crate::{
 pub struct Loader {
     sources: Sources,
     machine: Arc<Machine>,
-    library: Library,
-    watch: Arc<Watch>,
+    resolver: Arc<Resolver>,
 }
 
 /// A config that has been checked and is ready to mount.
@@ -49,6 +51,7 @@ pub struct Config {
     pub entries: Vec<Resolved>,
     /// For each entry, the entry that serves each of its imports.
     pub providers: Vec<Vec<Option<Id>>>,
+    inputs: Inputs,
 }
 
 impl Config {
@@ -60,11 +63,11 @@ impl Config {
 impl Loader {
     /// Nothing is read until [`Loader::load`].
     pub fn new(sources: Sources, machine: Arc<Machine>) -> Result<Self> {
+        let (library, watch) = (Library::new(machine.clone())?, Arc::default());
         Ok(Self {
             sources,
-            library: Library::new(machine.clone())?,
+            resolver: Arc::new(Resolver { machine: machine.clone(), library, watch }),
             machine,
-            watch: Arc::default(),
         })
     }
 
@@ -73,7 +76,8 @@ impl Loader {
         let mut inputs = Inputs::default();
         let config = self.load_from(&mut inputs, progress).await;
         // A file that is missing or broken is watched too, so that mending it has an effect.
-        self.watch.set_files(inputs.paths());
+        let record = self.machine.trust.record_path();
+        self.resolver.watch.set_files(inputs.paths().into_iter().chain([record]).collect());
         config
     }
 
@@ -84,11 +88,23 @@ impl Loader {
         library::find(name, &place, &mut Inputs::default(), &mut binaries)?;
         let binary =
             binaries.values().next().with_context(|| format!("{name} is not a component"))?;
-        self.library.batch(&()).load(binary).await
+        self.resolver.library.batch(&()).load(binary).await
     }
 
     /// Mounts `config` in `kernel`. While it has an `hmr` entry, each save is applied.
-    pub async fn mount(self, config: Config, kernel: &Kernel) -> Result<Mounted> {
+    /// If the config needs the user's yes, `agree` is asked for it.
+    pub async fn mount(
+        self,
+        config: Config,
+        kernel: &Kernel,
+        agree: impl AsyncFnOnce(&Config, &Untrusted) -> bool,
+    ) -> Result<Mounted> {
+        if let Some(untrusted) = self.doubts_at_start(&config)? {
+            if !agree(&config, &untrusted).await {
+                return Err(untrusted.into_error());
+            }
+            self.accept(&config)?;
+        }
         kernel.apply(config.specs(), Duration::ZERO).await?;
         let task = tokio::spawn(reload::on_save(self, config, kernel.clone()));
         Ok(Mounted { reloads: task.abort_handle(), kernel: kernel.clone() })
@@ -104,8 +120,9 @@ impl Loader {
                 found.with_context(|| entry.at(node))?;
             }
         }
-        let batch = self.library.batch(progress);
-        let resolved = entries.iter().map(|entry| resolve::resolve(entry, &binaries, &batch, self));
+        let batch = self.resolver.library.batch(progress);
+        let resolved =
+            entries.iter().map(|entry| self.resolver.resolve(entry, &binaries, &batch, None));
         let resolved = try_join_all(resolved).await?;
         batch.finish();
         let specs = resolved.iter().map(|entry| entry.spec.clone()).collect();
@@ -114,7 +131,9 @@ impl Loader {
             anyhow::Error::new(conflict)
                 .context(entry.map(|e| e.place.to_string()).unwrap_or_default())
         })?;
-        Ok(Config { entries: resolved, providers })
+        let folders = resolved.iter().flat_map(|entry| entry.grants.folders());
+        inputs.folders = folders.map(|folder| (folder.path.clone(), folder.real.clone())).collect();
+        Ok(Config { entries: resolved, providers, inputs: inputs.clone() })
     }
 }
 

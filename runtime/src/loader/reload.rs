@@ -16,15 +16,19 @@ fn outline(config: &Config) -> Outline {
 
 /// Runs for as long as the config is mounted.
 pub(super) async fn on_save(loader: Loader, mut running: Config, kernel: Kernel) {
-    let mut saves = loader.watch.saves.subscribe();
+    let mut saves = loader.resolver.watch.saves.subscribe();
     // The watcher may have started, and spoken, before we were listening.
-    if loader.watch.is_watching() {
+    if loader.resolver.watch.is_watching() {
         saves.mark_changed();
     }
     let mut last = Ok(outline(&running));
     while saves.changed().await.is_ok() {
         let drain = *saves.borrow_and_update();
-        let loaded = loader.load(&()).await;
+        let loaded =
+            loader.load(&()).await.and_then(|config| match loader.doubts_on_save(&config)? {
+                Some(untrusted) => Err(untrusted.into_error()),
+                None => Ok(config),
+            });
         let this = loaded.as_ref().map(outline).map_err(|error| format!("{error:#}"));
         if this == last {
             continue;

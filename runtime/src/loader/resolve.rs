@@ -8,13 +8,16 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Grants, Loader, Manifest,
+    Grants, Manifest,
+    child::Parent,
     entry::Entry,
-    grants, hmr,
-    library::{self, BUILTIN, Batch, Binaries},
+    grants,
+    hmr::{self, Watch},
+    library::{self, BUILTIN, Batch, Binaries, Library},
     yaml::{Node, convert},
 };
 use crate::{
+    capabilities::Machine,
     kernel::{Spec, refusal},
     wasm::Limits,
 };
@@ -29,73 +32,93 @@ pub struct Resolved {
     pub grants: Grants,
 }
 
-pub(super) async fn resolve(
-    entry: &Entry,
-    binaries: &Binaries,
-    batch: &Batch<'_>,
-    loader: &Loader,
-) -> Result<Resolved> {
-    let binary = |node: &Node| binaries.get(&library::key(node.text()?, &node.place));
-    let load = async |node: &Node| match binary(node) {
-        Some(binary) => batch.load(binary).await.map(Some).with_context(|| entry.at(node)),
-        None => Ok(None),
-    };
-    let digest = binary(&entry.name).map_or("", |binary| &binary.digest);
-    check_pin(entry, digest)?;
-    let loaded = load(&entry.name).await?;
-    let manifest =
-        loaded.as_ref().map_or_else(|| Arc::new(hmr::manifest()), |loaded| loaded.manifest.clone());
-    let config = entry.fields.get("config").map(Node::value);
-    let config =
-        manifest.configure(config).map_err(|violation| entry.refuse("config", violation))?;
+/// What resolving needs, shared by the loader and the entries that may mount children.
+pub(super) struct Resolver {
+    pub machine: Arc<Machine>,
+    pub library: Library,
+    pub watch: Arc<Watch>,
+}
 
-    // The built-in whose grants and limits this entry starts from.
-    let built_in = entry.name().starts_with(BUILTIN);
-    let model = match entry.like() {
-        None => built_in.then(|| manifest.clone()),
-        Some(like) => {
-            match load(like).await?.filter(|_| like.text().is_some_and(|n| n.starts_with(BUILTIN)))
-            {
-                Some(model) => Some(model.manifest.clone()),
-                None => bail!("{}: grants.like: expected builtin:NAME", entry.at(like)),
+impl Resolver {
+    pub async fn resolve(
+        self: &Arc<Self>,
+        entry: &Entry,
+        binaries: &Binaries,
+        batch: &Batch<'_>,
+        parent: Option<&Parent>,
+    ) -> Result<Resolved> {
+        let binary = |node: &Node| binaries.get(&library::key(node.text()?, &node.place));
+        let load = async |node: &Node| match binary(node) {
+            Some(binary) => batch.load(binary).await.map(Some).with_context(|| entry.at(node)),
+            None => Ok(None),
+        };
+        let digest = binary(&entry.name).map_or("", |binary| &binary.digest);
+        check_pin(entry, digest)?;
+        let loaded = load(&entry.name).await?;
+        let manifest = loaded
+            .as_ref()
+            .map_or_else(|| Arc::new(hmr::manifest()), |loaded| loaded.manifest.clone());
+        let config = entry.fields.get("config").map(Node::value);
+        let config =
+            manifest.configure(config).map_err(|violation| entry.refuse("config", violation))?;
+
+        // The built-in whose grants and limits this entry starts from.
+        let built_in = entry.name().starts_with(BUILTIN);
+        let model = match entry.like() {
+            None => built_in.then(|| manifest.clone()),
+            Some(like) => {
+                match load(like)
+                    .await?
+                    .filter(|_| like.text().is_some_and(|n| n.starts_with(BUILTIN)))
+                {
+                    Some(model) => Some(model.manifest.clone()),
+                    None => bail!("{}: grants.like: expected builtin:NAME", entry.at(like)),
+                }
             }
-        }
-    };
-    let grants = settle_grants(entry, model.as_deref(), &config, loader)?;
-    check_guards(entry, &manifest, &grants)?;
-    let inherited = model.map(|model| model.limits.clone()).unwrap_or_default();
-    let limits = convert::<Limits>(overlay(entry, "limits", inherited)?.into());
-    let limits = limits.map_err(|violation| entry.refuse("limits", violation))?;
+        };
+        let grants = settle_grants(entry, model.as_deref(), &config, &self.machine)?;
+        parent.map_or(Ok(()), |parent| parent.allow(&grants))?;
+        check_guards(entry, &manifest, &grants)?;
+        let inherited = model.map(|model| model.limits.clone()).unwrap_or_default();
+        let limits = convert::<Limits>(overlay(entry, "limits", inherited)?.into());
+        let limits = limits.map_err(|violation| entry.refuse("limits", violation))?;
+        let limits = parent.map_or(limits, |parent| limits.within(&parent.limits));
 
-    let name = library::key(entry.name(), &entry.name.place);
-    let revision =
-        Sha256::digest(format!("{:?}", (&name, digest, config.to_string(), &grants, limits)))
-            .into();
-    let (imports, exports, plugin) = match loaded {
-        Some(loaded) => {
-            let (code, granted) = (&loaded.code, Arc::new(grants.capabilities(&loader.machine)));
-            (
-                code.imports.clone(),
-                code.exports.clone(),
-                code.plugin(config.to_string().into(), granted, limits),
-            )
-        }
-        None => (Vec::new(), Vec::new(), hmr::plugin(&config, loader.watch.clone())),
-    };
-    let spec = Spec {
-        id: entry.id.as_str().into(),
-        name,
-        revision,
-        imports,
-        exports,
-        optional: manifest.optional.clone(),
-        open: manifest.open.clone(),
-        skippable: manifest.skippable,
-        authority: grants.authority(built_in),
-        bounds: limits.bounds(),
-        plugin,
-    };
-    Ok(Resolved { spec: Arc::new(spec), manifest, grants })
+        let name = library::key(entry.name(), &entry.name.place);
+        let revision =
+            Sha256::digest(format!("{:?}", (&name, digest, config.to_string(), &grants, limits)))
+                .into();
+        let (imports, exports, plugin) = match loaded {
+            Some(loaded) => {
+                let mount = grants.mount.then(|| {
+                    let (id, grants, resolver) = (entry.id.clone(), grants.clone(), self.clone());
+                    Arc::new(Parent { id, grants, limits, resolver, turn: ().into() }) as _
+                });
+                let (code, granted) =
+                    (&loaded.code, Arc::new(grants.capabilities(&self.machine, mount)));
+                (
+                    code.imports.clone(),
+                    code.exports.clone(),
+                    code.plugin(config.to_string().into(), granted, limits),
+                )
+            }
+            None => (Vec::new(), Vec::new(), hmr::plugin(&config, self.watch.clone())),
+        };
+        let spec = Spec {
+            id: entry.id.as_str().into(),
+            name,
+            revision,
+            imports,
+            exports,
+            optional: manifest.optional.clone(),
+            open: manifest.open.clone(),
+            skippable: manifest.skippable,
+            authority: grants.authority(built_in),
+            bounds: limits.bounds(),
+            plugin,
+        };
+        Ok(Resolved { spec: Arc::new(spec), manifest, grants })
+    }
 }
 
 fn check_pin(entry: &Entry, digest: &str) -> Result<()> {
@@ -115,23 +138,20 @@ fn settle_grants(
     entry: &Entry,
     model: Option<&Manifest>,
     config: &Value,
-    loader: &Loader,
+    machine: &Machine,
 ) -> Result<Grants> {
     let written = entry.fields.get("grants");
     let mut inherited = Map::new();
     if let Some(model) = model.filter(|_| written.is_none() || entry.like().is_some()) {
         let mut config = config.clone();
         cordis_schema::fill_defaults(model.config.as_ref().unwrap_or(&Value::Null), &mut config);
-        inherited = serde_json::from_value(grants::expand(
-            &model.grants.clone().into(),
-            &config,
-            &loader.machine,
-        ))?;
+        inherited =
+            serde_json::from_value(grants::expand(&model.grants.clone().into(), &config, machine))?;
     }
     let mut all = overlay(entry, "grants", inherited)?;
     all.shift_remove("like");
     let source = written.or(entry.fields.get("config")).unwrap_or(&entry.name);
-    Grants::parse(all, source.place.folder(), &loader.machine).map_err(|mut violation| {
+    Grants::parse(all, source.place.folder(), machine).map_err(|mut violation| {
         // The user wrote the config that this grant was made from, not the grant.
         let template =
             model.filter(|_| written.is_none()).map(|model| Value::from(model.grants.clone()));

@@ -1,7 +1,7 @@
 //! Reads files into trees in which every value knows its line.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt,
     fs::File,
     io::Read,
@@ -22,31 +22,42 @@ use sha2::{Digest, Sha256};
 const MAX_YAML: ByteSize = ByteSize::mib(4);
 
 /// The files that one load has read or tried to read.
-#[derive(Default)]
-pub(super) struct Inputs(pub BTreeMap<PathBuf, Option<String>>);
+#[derive(Clone, Default)]
+pub(super) struct Inputs {
+    /// With the SHA-256 of each that could be read.
+    pub files: BTreeMap<PathBuf, Option<String>>,
+    /// Those of `files` that are the config itself or are named in it.
+    pub of_config: BTreeSet<PathBuf>,
+    /// The granted folders, and where each leads.
+    pub folders: BTreeMap<PathBuf, PathBuf>,
+}
 
 impl Inputs {
     /// Returns the content of `path`, which is absolute, and its SHA-256.
     pub fn read(&mut self, path: &Path, limit: ByteSize) -> Result<(Vec<u8>, String)> {
-        let slot = self.0.entry(path.to_owned()).or_default();
+        let slot = self.files.entry(path.to_owned()).or_default();
         let unreadable = || format!("cannot read {}", path.display());
+        // A named pipe would keep us waiting. One that the shell passes as /dev/fd/N is meant.
+        let is_file = std::fs::metadata(path).with_context(unreadable)?.is_file();
+        ensure!(is_file || path.starts_with("/dev"), "{} is not a file", path.display());
         let (file, mut bytes) = (File::open(path).with_context(unreadable)?, Vec::new());
         if file.metadata()?.len() <= limit.as_u64() {
             (&file).take(limit.as_u64() + 1).read_to_end(&mut bytes).with_context(unreadable)?;
         }
         let size = file.metadata()?.len().max(bytes.len() as u64);
         ensure!(size <= limit.as_u64(), "{} is over the limit of {limit}", path.display());
-        let digest = slot.insert(format!("{:x}", Sha256::digest(&bytes))).clone();
+        let digest = format!("{:x}", Sha256::digest(&bytes));
+        *slot = is_file.then(|| digest.clone());
         Ok((bytes, digest))
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.0.keys().cloned().collect()
+        self.files.keys().cloned().collect()
     }
 
     /// Parses the file that the user calls `shown`.
     pub fn yaml(&mut self, shown: &Path, workspace: &Path) -> Result<Node> {
-        let path = crate::capabilities::fs::normalize(&workspace.join(shown));
+        let path = crate::capabilities::folder::normalize(&workspace.join(shown));
         let (bytes, _) = self.read(&path, MAX_YAML)?;
         parse(&bytes, Place::new(shown.display().to_string(), path.parent().unwrap_or(workspace)))
     }
@@ -144,8 +155,19 @@ pub(super) fn parse(bytes: &[u8], file: Place) -> Result<Node> {
     };
     let raw: Option<Spanned<Raw>> = serde_saphyr::from_reader_with_options(bytes, options)
         .map_err(|error| {
-            let place = file.on(error.location().map_or(0, |location| location.line()));
-            anyhow!("{place}: {}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+            let line = error.location().map_or(0, |location| location.line());
+            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            // The parser blames the line before a tab as often as the tab's own.
+            let mut lines = (1..)
+                .zip(bytes.split(|&byte| byte == b'\n'))
+                .skip_while(|(n, _)| *n < line)
+                .take(2);
+            match lines.find(|(_, text)| text.iter().find(|&&byte| byte != b' ') == Some(&b'\t')) {
+                Some((line, _)) => {
+                    anyhow!("{}: this line is indented with a tab. Use spaces", file.on(line))
+                }
+                None => anyhow!("{}: {message}", file.on(line)),
+            }
         })?;
     // An editor may empty a file before it writes it, and that must not unload everything.
     let raw = raw.with_context(|| format!("{file} is empty. If that is meant, write [] in it"))?;

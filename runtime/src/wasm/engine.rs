@@ -79,7 +79,7 @@ impl<T: StoreData> Engine<T> {
     pub async fn compile(self: &Arc<Self>, binary: Arc<Binary>) -> Result<(Arc<Code<T>>, String)> {
         let (this, name, digest) = (self.clone(), binary.name.clone(), binary.digest.clone());
         let code = spawn_blocking(move || {
-            let bytes = componentize(&binary.bytes)?;
+            let bytes = componentize(&this.engine, &binary.bytes)?;
             let component = Component::from_binary(&this.engine, &bytes)
                 .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
             this.link(&component, is_blocking(&bytes)?)
@@ -114,7 +114,7 @@ impl<T: StoreData> Engine<T> {
 }
 
 /// Wraps a core module, so that a Rust plugin needs no tool but cargo.
-fn componentize(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
+fn componentize<'a>(engine: &wasmtime::Engine, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
     if Parser::is_component(bytes) {
         return Ok(bytes.into());
     }
@@ -122,11 +122,11 @@ fn componentize(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
         Parser::is_core_wasm(bytes),
         "it is not WebAssembly. Name the .wasm file that your build wrote"
     );
+    wasmtime::Module::validate(engine, bytes)
+        .map_err(|error| anyhow!("it is not a whole, valid module: {error:#}"))?;
     let mut encoder = wit_component::ComponentEncoder::default();
     let wrapped = encoder.module(bytes).and_then(|encoder| encoder.encode());
-    Ok(wrapped
-        .context("it is neither a component nor a whole module built with wit-bindgen")?
-        .into())
+    Ok(wrapped.context("it is neither a component nor a module built with wit-bindgen")?.into())
 }
 
 /// Whether the component can only wait for its imports by blocking.

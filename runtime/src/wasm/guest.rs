@@ -29,6 +29,8 @@ pub trait StoreData: Send + Sized + 'static {
     fn new(guest: Guest, grants: &Self::Grants, wasi: bool) -> Result<Self>;
     /// The part that every store has.
     fn guest(&mut self) -> &mut Guest;
+    /// Called when the guest has no task left, so that it runs no code until it is next called.
+    fn rest(&mut self);
 }
 
 /// The host's side of one running component.
@@ -94,7 +96,10 @@ impl Guest {
                 limits.message
             ))
         } else if too_many {
-            Error::Limit(format!("`{id}` holds {} handles (limits.handles)", limits.handles))
+            let Limits { handles, open, .. } = limits;
+            Error::Limit(format!(
+                "`{id}` holds {handles} handles (limits.handles) or {open} WASI objects (limits.open)"
+            ))
         } else {
             Error::Failed(format!("`{id}` trapped: {}", self.log.last_words().unwrap_or(cause)))
         }

@@ -1,7 +1,7 @@
 //! One store and the task that drives it. Other plugins reach it only through its mailbox, so no
 //! store is ever borrowed from another, and a call can come back in while its caller waits.
 
-use std::{collections::BTreeSet, mem, sync::Arc};
+use std::{collections::BTreeSet, future::poll_fn, mem, sync::Arc};
 
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -106,12 +106,19 @@ async fn drive<T: StoreData>(
     store
         .run_concurrent(async |accessor| {
             let running = Running { accessor, instance, code };
-            let mut calls = FuturesUnordered::new();
+            let (mut calls, mut resting) = (FuturesUnordered::new(), false);
             loop {
                 tokio::select! {
                     biased;
                     Some(served) = calls.next() => served?,
-                    Some((call, request)) = jobs.recv() => calls.push(running.serve(call, request)),
+                    Some((call, request)) = jobs.recv() => {
+                        resting = false;
+                        calls.push(running.serve(call, request));
+                    }
+                    () = poll_fn(|cx| accessor.poll_no_interesting_tasks(cx)), if !resting && calls.is_empty() => {
+                        resting = true;
+                        accessor.with(|mut access| access.data_mut().rest());
+                    }
                     else => return Ok(()),
                 }
             }

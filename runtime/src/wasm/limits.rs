@@ -33,9 +33,11 @@ pub struct Limits {
     pub calls: usize,
     /// See [`Bounds::effects`].
     pub effects: usize,
+    /// See [`Bounds::children`].
+    pub children: usize,
     /// Handles of any kind.
     pub handles: usize,
-    /// Open files, responses and processes.
+    /// Open files, responses and processes, and as many WASI objects again.
     pub open: usize,
 }
 
@@ -50,8 +52,9 @@ impl Default for Limits {
             lifecycle: Duration::from_secs(10),
             calls: 64,
             effects: 1024,
+            children: 16,
             handles: 10_000,
-            open: 64,
+            open: 256,
         }
     }
 }
@@ -59,8 +62,16 @@ impl Default for Limits {
 impl Limits {
     /// The part that the kernel enforces.
     pub fn bounds(&self) -> Bounds {
-        let Self { time, lifecycle, calls, effects, .. } = *self;
-        Bounds { time, lifecycle, calls, effects }
+        let Self { time, lifecycle, calls, effects, children, .. } = *self;
+        Bounds { time, lifecycle, calls, effects, children }
+    }
+
+    /// The lower of each limit.
+    pub fn within(self, other: &Self) -> Self {
+        macro_rules! lower {
+            ($($limit:ident),*) => { Self { $($limit: self.$limit.min(other.$limit)),* } };
+        }
+        lower!(memory, message, log, cpu, time, lifecycle, calls, effects, children, handles, open)
     }
 }
 

@@ -60,6 +60,13 @@ impl Grant {
         Ok(())
     }
 
+    /// Whether this allows nothing that `other` does not.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.url.0.as_ref().map_or(other.url.0.is_none(), |url| other.covers(url))
+            && (self.bearer_env.is_none() || self.bearer_env == other.bearer_env)
+            && (self.reach() == Reach::Public || other.reach() == Reach::Any)
+    }
+
     pub(super) fn covers(&self, url: &Url) -> bool {
         let Some(granted) = &self.url.0 else {
             return matches!(url.scheme(), "http" | "https") && !names_private_address(url);

@@ -30,9 +30,13 @@ pub(super) struct Policy {
     pub network: bool,
 }
 
-/// The strongest method that works on this machine.
-pub(super) fn best() -> Option<Method> {
-    [Method::Bubblewrap, Method::Landlock].into_iter().find(|method| works(*method))
+impl Method {
+    /// What this comes to on this machine.
+    pub(super) fn chosen(self) -> Self {
+        let strongest =
+            || [Self::Bubblewrap, Self::Landlock].into_iter().find(|method| works(*method));
+        if self == Self::Auto { strongest().unwrap_or(Self::Off) } else { self }
+    }
 }
 
 fn works(method: Method) -> bool {
@@ -48,7 +52,7 @@ fn works(method: Method) -> bool {
 impl Policy {
     /// A command that runs `program` under this policy, as the leader of a new session.
     pub fn command(&self, method: Method, program: &str) -> io::Result<Command> {
-        let method = if method == Method::Auto { best().unwrap_or(Method::Off) } else { method };
+        let method = method.chosen();
         if !works(method) {
             let message = format!("{method:?} does not work on this machine. Set `sandbox: auto`");
             return Err(io::Error::other(message));

@@ -8,23 +8,20 @@ mod confine;
 mod landlock;
 #[cfg(target_os = "linux")]
 mod seccomp;
+pub(super) mod session;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use wasmtime::component::{Accessor, Resource};
 
-use self::confine::Policy;
 pub use self::{child::Child, confine::Method};
+use self::{child::Lease, confine::Policy};
 use super::{
     Sandbox,
     bindings::process,
-    fs::{normalize, resolve},
+    folder::{Pinned, resolve},
     sandbox::{Api, share},
 };
 use crate::{
@@ -55,10 +52,10 @@ pub struct Grant {
     pub network: bool,
     /// Folders that they may write to, beside the workspace.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub write: Vec<PathBuf>,
+    pub write: Vec<Pinned>,
     /// Credential files and folders that they may read after all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub read: Vec<PathBuf>,
+    pub read: Vec<Pinned>,
     /// Variables that they get, beside the usual few.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
@@ -67,18 +64,8 @@ pub struct Grant {
 impl Grant {
     /// Makes the paths absolute, from `base` or from `~`, and checks the grant without using it.
     pub fn settle(&mut self, base: &Path) -> Result<(), String> {
-        for path in self.write.iter_mut().chain(&mut self.read) {
-            let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-            *path = normalize(
-                &in_home.map_or_else(|| base.join(&path), |(rest, home)| home.join(rest)),
-            );
-        }
-        match self.write.iter().find(|folder| !folder.is_dir()) {
-            Some(folder) => {
-                Err(format!("{} is not a folder. Create it, or correct the path", folder.display()))
-            }
-            None => Ok(()),
-        }
+        self.write.iter_mut().chain(&mut self.read).for_each(|path| path.settle(base));
+        self.write.iter().try_for_each(Pinned::require_folder)
     }
 }
 
@@ -110,15 +97,16 @@ impl Sandbox {
         let user = std::env::home_dir().unwrap_or_else(|| "/".into());
         let credentials = CREDENTIALS.split_whitespace().map(|path| user.join(path));
         let credentials =
-            credentials.filter(|path| !grant.read.iter().any(|open| path.starts_with(open)));
+            credentials.filter(|path| !grant.read.iter().any(|open| path.starts_with(&open.path)));
         let hidden = credentials.chain([machine.home.data.clone(), machine.home.cache.clone()]);
+        let workspace = resolve(&machine.workspace);
+        let writable = [Ok(&*workspace)].into_iter().chain(grant.write.iter().map(Pinned::unmoved));
         let policy = Policy {
             workdir: resolve(&workdir),
-            writable: [&machine.workspace]
-                .into_iter()
-                .chain(&grant.write)
-                .map(|path| resolve(path))
-                .collect(),
+            writable: writable
+                .map(|path| path.map(Path::to_owned))
+                .collect::<Result<_, _>>()
+                .map_err(failed)?,
             hidden: hidden.filter_map(|path| path.canonicalize().ok()).collect(),
             scratch: resolve(scratch.path()),
             network: grant.network,
@@ -127,7 +115,11 @@ impl Sandbox {
         let names = ENVIRONMENT.split_whitespace().chain(grant.env.iter().map(String::as_str));
         program.env_clear().envs(names.filter_map(|name| Some((name, machine.variable(name)?))));
         program.env("TMPDIR", &policy.scratch).env("TERM", "dumb").args(&command.args);
-        Child::spawn(program, Duration::from_millis(command.timeout_ms), (opening, scratch))
+        let reach =
+            if grant.sandbox.chosen() == Method::Off { vec!["/".into()] } else { policy.writable };
+        let window = machine.trust.open_window(reach).map_err(failed)?;
+        let lease = Lease { window, _scratch: scratch, _opening: opening };
+        Child::spawn(program, Duration::from_millis(command.timeout_ms), &self.guest.scope, lease)
             .map_err(failed)
     }
 }
@@ -136,7 +128,7 @@ impl process::Host for Sandbox {
     fn is_unconfined(&mut self) -> Reply<bool> {
         reply(
             self.process_grant()
-                .map(|grant| grant.sandbox == Method::Auto && confine::best().is_none()),
+                .map(|grant| grant.sandbox == Method::Auto && Method::Auto.chosen() == Method::Off),
         )
     }
 

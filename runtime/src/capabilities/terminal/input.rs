@@ -110,7 +110,7 @@ fn edit(
             }
             // The editor reads Ctrl-C as a key. In the middle of a turn it means what the signal does.
             Err(ReadlineError::Interrupted) if prompt.is_question => {
-                drop(kill_process(getpid(), Signal::INT))
+                let _ = kill_process(getpid(), Signal::INT);
             }
             _ => {}
         }

@@ -56,6 +56,7 @@ enum Act {
     Run(String),
     Env(String),
     Write(String),
+    Mount(Value),
     #[serde(untagged)]
     Misbehave(misbehave::Act),
 }
@@ -74,7 +75,7 @@ async fn apply(config: Value) -> Result<()> {
     let body = callback(async |mut arguments: Value, _| {
         perform(serde_json::from_value(arguments["acts"].take())?, &Stage::default()).await
     });
-    tool_registry::register(&scope(), tool(scope().id()), body).await?;
+    tool_registry::register(&scope(), tool(scope().id().replace('/', "_")), body).await?;
     let acts: Option<Vec<Act>> = serde_json::from_value(config["acts"].clone())?;
     perform(acts.unwrap_or_default(), &Stage::default()).await.map(drop)
 }
@@ -193,6 +194,7 @@ impl Act {
             Self::Write(text) => {
                 terminal::write(terminal::Channel::Stdout, terminal::Style::Plain, &text)?
             }
+            Self::Mount(entry) => drop(cordis_sdk::mount(entry.to_string()).await?),
             Self::Misbehave(act) => return act.perform().await,
         }
         Ok(Value::Null)

@@ -6,9 +6,9 @@ use cordis_sdk::{
     Result, Value, clock,
     fs::{self, Mode},
     harness::{Tool, tool_registry},
-    log, scope, spawn,
+    json, log, mount, scope, spawn,
 };
-use futures::future::{pending, try_join_all};
+use futures::{TryStreamExt, future::pending, stream::FuturesUnordered};
 use serde::Deserialize;
 
 use crate::{later, tool};
@@ -34,6 +34,7 @@ pub enum Act {
     FloodCalls,
     FloodEvents(String),
     FloodFiles(String),
+    FloodChildren(String),
 }
 
 fn spin() -> ! {
@@ -78,10 +79,15 @@ impl Act {
                 ),
                 Self::FloodHandles => mem::forget(scope()),
                 Self::FloodCalls => {
-                    drop(try_join_all((0..1000).map(|_| clock::sleep(60_000))).await?)
+                    let sleeps: FuturesUnordered<_> =
+                        (0..1000).map(|_| clock::sleep(60_000)).collect();
+                    sleeps.try_collect::<()>().await?;
                 }
                 Self::FloodEvents(event) => {
                     cordis_sdk::kernel::events::emit(event.clone(), "null".into()).await?
+                }
+                Self::FloodChildren(name) => {
+                    drop(mount(json!({ "id": round, "name": name }).to_string()).await?)
                 }
                 Self::FloodFiles(path) => mem::forget(fs::open(path.clone(), Mode::Read).await?),
             }

@@ -1,0 +1,206 @@
+//! A running `runtime`, and what it has printed.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    os::{fd::OwnedFd, unix::process::CommandExt},
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use nix::pty::{OpenptyResult, openpty};
+use rustix::{
+    io::{FdFlags, fcntl_setfd},
+    process::{Pid, Signal, ioctl_tiocsctty, kill_process, setsid},
+};
+
+use super::assert_has;
+
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Polls `ready` until it has a value. None means that it never had one.
+pub fn eventually<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if let Some(value) = ready() {
+            return Some(value);
+        }
+        thread::sleep(Duration::from_millis(3));
+    }
+    None
+}
+
+struct Stream {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: Option<JoinHandle<()>>,
+    /// How much of it `expect` has passed.
+    seen: usize,
+}
+
+impl Stream {
+    fn follow(mut source: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::new(Mutex::new(Vec::new()));
+        let (sink, mut chunk) = (bytes.clone(), [0; 8192]);
+        let reader = thread::spawn(move || {
+            while let Ok(length @ 1..) = source.read(&mut chunk) {
+                sink.lock().unwrap().extend(&chunk[..length]);
+            }
+        });
+        Self { bytes, reader: Some(reader), seen: 0 }
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes.lock().unwrap()).into()
+    }
+
+    fn pass(&mut self, text: &str) -> Option<()> {
+        self.seen += self.text().get(self.seen..)?.find(text)? + text.len();
+        Some(())
+    }
+}
+
+pub struct Live {
+    child: Child,
+    input: Option<File>,
+    streams: [Stream; 2],
+}
+
+pub struct Ended {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Live {
+    pub fn start(mut command: Command) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let streams = [
+            Stream::follow(child.stdout.take().unwrap()),
+            Stream::follow(child.stderr.take().unwrap()),
+        ];
+        Self { input: child.stdin.take().map(|input| OwnedFd::from(input).into()), child, streams }
+    }
+
+    /// Runs on a terminal of its own, whose screen is the first stream.
+    pub fn on_terminal(mut command: Command) -> Self {
+        let OpenptyResult { master, slave } = openpty(None, None).unwrap();
+        [&master, &slave].into_iter().for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC).unwrap());
+        command.env("TERM", "xterm").env("NO_COLOR", "1");
+        command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
+        let take_terminal = || Ok(setsid().and_then(|_| ioctl_tiocsctty(rustix::stdio::stdin()))?);
+        // SAFETY: the hook only makes system calls.
+        #[expect(unsafe_code, reason = "std has no safe way to act between fork and exec")]
+        let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
+        let master = File::from(master);
+        let streams =
+            [Stream::follow(master.try_clone().unwrap()), Stream::follow(std::io::empty())];
+        Self { child, input: Some(master), streams }
+    }
+
+    /// Waits for `text` on either stream, after what was last expected there.
+    #[track_caller]
+    pub fn expect(&mut self, text: &str) -> &mut Self {
+        let found = eventually(|| {
+            let over =
+                self.streams.iter().all(|s| s.reader.as_ref().is_none_or(JoinHandle::is_finished));
+            let found = self.streams.iter_mut().find_map(|stream| stream.pass(text)).is_some();
+            (found || over).then_some(found)
+        });
+        assert!(
+            found == Some(true),
+            "expected {text:?} in:\n{}\n{}",
+            self.streams[0].text(),
+            self.streams[1].text()
+        );
+        self
+    }
+
+    pub fn type_in(&mut self, text: &str) -> &mut Self {
+        // A program that has already given up shows that in its exit code.
+        let _ = self.input.as_ref().unwrap().write_all(text.as_bytes());
+        self
+    }
+
+    pub fn say(&mut self, line: &str) -> &mut Self {
+        self.type_in(&format!("{line}\n"))
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// The most memory that it has had, in MiB.
+    pub fn peak_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+    }
+
+    /// Closes the input, and waits for the exit.
+    #[track_caller]
+    pub fn end(&mut self) -> Ended {
+        self.input = None;
+        self.wait()
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> Ended {
+        let status = eventually(|| self.child.try_wait().unwrap());
+        assert!(
+            status.is_some(),
+            "it did not exit:\n{}\n{}",
+            self.streams[0].text(),
+            self.streams[1].text()
+        );
+        self.streams
+            .iter_mut()
+            .filter_map(|stream| stream.reader.take())
+            .for_each(|r| r.join().unwrap());
+        Ended {
+            code: status.unwrap().code(),
+            stdout: self.streams[0].text(),
+            stderr: self.streams[1].text(),
+        }
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.code, Some(0), "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Checks that it failed, and said all of `parts`.
+    #[track_caller]
+    pub fn fails_with(self, parts: &[&str]) -> Self {
+        assert_eq!(self.code, Some(1), "{}\n{}", self.stdout, self.stderr);
+        for part in parts {
+            assert_has(&self.stderr, part);
+        }
+        self
+    }
+
+    /// The messages that plugins logged, in order.
+    pub fn plugin_logs(&self) -> Vec<&str> {
+        let ours = |line: &&str| {
+            ["[tool]", "[result]", "[error]"].iter().any(|label| line.starts_with(label))
+        };
+        self.stderr.lines().filter(|line| line.starts_with('[') && !ours(line)).collect()
+    }
+}
