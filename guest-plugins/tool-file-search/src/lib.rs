@@ -68,10 +68,8 @@ async fn search(Arguments { keyword, dir }: Arguments) -> Result<String> {
 
 async fn children(folder: &str) -> Result<VecDeque<(String, Kind)>> {
     let mut items = fs::read_dir(folder.into()).await?;
-    items.retain(|item| {
-        !item.name.starts_with('.')
-            && !(item.kind == Kind::Directory && SKIPPED.contains(&&*item.name))
-    });
+    items.retain(|item| !item.name.starts_with('.'));
+    items.retain(|item| item.kind != Kind::Directory || !SKIPPED.contains(&&*item.name));
     let prefix =
         if folder == "." { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
     Ok(items.into_iter().map(|item| (format!("{prefix}{}", item.name), item.kind)).collect())

@@ -19,9 +19,12 @@ pub(crate) fn is_alive(leader: Pid) -> bool {
 pub(super) fn kill(leader: Pid) {
     let _ = kill_process_group(leader, Signal::KILL);
     let start = Instant::now();
-    while members(leader).map(|member| kill_process(member, Signal::KILL)).count() > 0
+    while let found @ [_, ..] = &members(leader).collect::<Vec<_>>()[..]
         && start.elapsed() < PATIENCE
     {
+        for member in found {
+            let _ = kill_process(*member, Signal::KILL);
+        }
         thread::sleep(Duration::from_micros(200));
     }
 }
