@@ -16,6 +16,17 @@ run *args:
 serve *args:
     @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" -- serve "$@"
 
+# Build the example plugins into target/plugins
+plugins:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    guests=${CARGO_TARGET_DIR:-target}/guests
+    mkdir -p target/plugins
+    for name in $(ls examples/plugins); do
+        PATH=${GUEST_PATH:-$PATH} cargo build --quiet --locked --profile guest --target wasm32-unknown-unknown --target-dir "$guests" --package "$name"
+        cp -v "$guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm" target/plugins/
+    done
+
 # Run the tests, or those whose names hold the argument
 test *args:
     cargo test --locked "$@"

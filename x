@@ -41,6 +41,8 @@ if ! { recent_rust && has_target rustc; } && ! has_target "$tools/rust/bin/rustc
   }
 fi
 recent_rust || PATH=$tools/rust/bin:$PATH
+# The PATH on which cargo can build plugins.
+if has_target rustc; then export GUEST_PATH=$PATH; else export GUEST_PATH=$tools/rust/bin:$PATH; fi
 
 have just || from_conda_forge just just || cargo install --locked --root "$tools/just" just
 

@@ -37,7 +37,11 @@ fn an_error_names_the_file_the_line_the_entry_and_the_field() {
             "my.yml:7: entry `mine`: grants.fs.0.access: unknown variant `all`",
         ),
         ("  grants:\n    fs:\n      - path: ./nowhere", "my.yml:6: entry `mine`: grants.fs.0: "),
-        ("  grants: { net: true }", "my.yml:4: entry `mine`: grants.net: unknown field `net`"),
+        (
+            "  grants: { net: true }",
+            "my.yml:4: entry `mine`: grants.net: unknown key. The keys are fs, http",
+        ),
+        ("  limits: { memmory: 1GB }", "limits.memmory: unknown key. Did you mean `memory`?"),
         ("  grants: { like: ./x }", "my.yml:4: entry `mine`: "),
         ("  config: !!js foo()", "my.yml:4: "),
         ("\tconfig: {}", "my.yml:4: this line is indented with a tab"),
@@ -150,7 +154,7 @@ fn check_lists_services_and_grants_and_says_what_would_stay_pending() {
         .run(&["check"])
         .fails_with(&[])
         .stdout;
-    assert_has(&report, "cordis:harness/shell@0.1, which no entry provides: it would stay pending");
+    assert_has(&report, "cordis:harness/shell@0.1, which no entry provides");
 }
 
 #[test]

@@ -193,7 +193,7 @@ fn an_endless_loop_or_wait_outside_a_call() {
         ),
         (
             json!([{ "defer": ["hang"] }]),
-            "`p` took more than 3s over the cleanup `probe` (limits.lifecycle)",
+            "`p` took more than 2s over the cleanup `probe` (limits.lifecycle)",
         ),
     ] {
         let ended =

@@ -7,6 +7,7 @@ use std::{cell::RefCell, rc::Rc};
 
 use cordis_sdk::{
     Result, Value, events, fail,
+    graph::{self, Format},
     harness::{ApprovalRequest, SessionEvent, TurnEnd, agent_loop, sessions},
     lifecycle, spawn, terminal,
 };
@@ -21,6 +22,7 @@ cordis_sdk::plugin!(apply, {
     "skippable": true,
     "grants": {
         "terminal": true,
+        "graph": true,
         "use": ["cordis:harness/agent-loop", "cordis:harness/sessions"],
         "listen": ["session/event"],
         "guard": ["approval/request"],
@@ -99,6 +101,10 @@ impl Chat {
             match line.text().trim() {
                 "" => {}
                 "/exit" => break,
+                "/plugins" => self.view.print(
+                    &graph::describe(Format::Tree)
+                        .unwrap_or_else(|error| error.message().to_owned() + "\n"),
+                ),
                 _ => drop(self.turn(line.text()).await),
             }
         }

@@ -90,6 +90,10 @@ impl View {
         }
     }
 
+    pub fn print(&self, text: &str) {
+        write(self.channel(), Style::Plain, text);
+    }
+
     pub fn note(&self, text: &str) {
         write(Channel::Stderr, Style::Dim, &format!("{text}\n"));
     }

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Callback, Effect, Error, Result, clock, context, scope};
+use crate::{Callback, Effect, Error, Result, clock, context, lifecycle, scope};
 
 type Handler =
     Rc<dyn Fn(String, Option<Callback>) -> Pin<Box<dyn Future<Output = Result<String>>>>>;
@@ -64,6 +64,13 @@ pub fn defer(label: &str, cleanup: impl AsyncFn() -> Result<()> + 'static) -> Re
 /// Runs `tick` at this interval until the plugin unloads.
 pub fn every(milliseconds: u64, tick: impl AsyncFn() -> Result<()> + 'static) -> Result<Effect> {
     clock::set_interval(milliseconds, callback(async move |(), _| tick().await))
+}
+
+/// Takes each change of config in place, where the plugin would otherwise be restarted.
+pub fn on_config<C: DeserializeOwned>(
+    update: impl AsyncFn(C) -> Result<()> + 'static,
+) -> Result<Effect> {
+    lifecycle::on_config(callback(async move |config, _| update(config).await))
 }
 
 /// Runs `work` in `realm`, which all the calls that it makes carry along.

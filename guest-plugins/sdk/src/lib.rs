@@ -23,7 +23,7 @@ pub use wit_bindgen::spawn_local as spawn;
 
 pub use self::{
     bindings::cordis::{
-        host::{env, fs, http, mount::mount, process, terminal},
+        host::{env, fs, graph, http, mount::mount, process, terminal},
         kernel::{
             self, clock, context,
             effects::{Effect, Scope, current as scope},
@@ -31,7 +31,7 @@ pub use self::{
             types::{Callback, Error},
         },
     },
-    callback::{callback, defer, every, within},
+    callback::{callback, defer, every, on_config, within},
     plugin::NoConfig,
     registry::Registry,
     tool::tool,

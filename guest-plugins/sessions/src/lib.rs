@@ -7,7 +7,9 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 use cordis_sdk::{
     Effect, Error, NoConfig, Result, Scope, callback, clock, events, fail,
     harness::{LogEvent, SessionEvent, TurnEnd, log_store},
-    json, lifecycle, provide, random,
+    json,
+    lifecycle::{self, Binding},
+    provide, random,
 };
 use futures::lock::Mutex;
 use serde_json::value::{RawValue, to_raw_value};
@@ -30,6 +32,9 @@ thread_local! {
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
+    if lifecycle::provider(STORE) == Binding::Down {
+        fail!("the provider of `{STORE}` is not running, so conversations would be lost");
+    }
     Ok(())
 }
 
@@ -41,7 +46,7 @@ struct Session {
 }
 
 fn is_stored() -> bool {
-    lifecycle::available(STORE)
+    lifecycle::provider(STORE) == Binding::Up
 }
 
 fn live(id: &str) -> Result<Rc<Mutex<Session>>> {

@@ -7,6 +7,7 @@ mod bindings;
 mod env;
 pub mod folder;
 pub mod fs;
+pub mod graph;
 mod home;
 pub mod http;
 pub mod mount;
@@ -57,9 +58,14 @@ impl Machine {
         self.secrets.write().insert(name.to_owned());
     }
 
+    /// Whether the variable `name` holds a credential.
+    pub fn is_secret(&self, name: &str) -> bool {
+        self.secrets.read().contains(name)
+    }
+
     /// The value of an environment variable, unless it holds a credential.
     fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok().filter(|_| !self.secrets.read().contains(name))
+        std::env::var(name).ok().filter(|_| !self.is_secret(name))
     }
 }
 
@@ -77,6 +83,8 @@ pub struct Granted {
     pub env: Vec<String>,
     /// Reading and writing the terminal, and ending the program.
     pub terminal: bool,
+    /// Seeing the other plugins.
+    pub graph: bool,
     /// Mounting children.
     pub mount: Option<Arc<dyn mount::Grant>>,
 }
@@ -84,7 +92,7 @@ pub struct Granted {
 impl Granted {
     /// No capability at all.
     pub fn nothing(machine: Arc<Machine>) -> Self {
-        let (fs, http, process, env, terminal, mount) = Default::default();
-        Self { machine, fs, http, process, env, terminal, mount }
+        let (fs, http, process, env, terminal, graph, mount) = Default::default();
+        Self { machine, fs, http, process, env, terminal, graph, mount }
     }
 }

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::{Parser, Subcommand};
 use serde_json::Value;
 
-use crate::loader::{CONFIG, Override, Sources};
+use crate::{
+    capabilities::{Home, graph::Format},
+    loader::{Base, CONFIG, Override, Patch, Sources},
+};
 
 /// The id of the entry that talks to the user.
 pub(super) const FRONT_END: &str = "cli";
@@ -16,6 +19,26 @@ pub(super) const FRONT_END: &str = "cli";
 pub(super) struct Args {
     #[command(subcommand)]
     pub command: Command,
+    /// Show each dispatch of an event: who ran, for how long, and what each did to it
+    #[arg(long, global = true)]
+    pub trace: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Drawing {
+    Tree,
+    Mermaid,
+    Json,
+}
+
+impl From<Drawing> for Format {
+    fn from(drawing: Drawing) -> Self {
+        match drawing {
+            Drawing::Tree => Self::Tree,
+            Drawing::Mermaid => Self::Mermaid,
+            Drawing::Json => Self::Json,
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -46,6 +69,35 @@ pub(super) enum Command {
         config: Option<PathBuf>,
         #[command(flatten)]
         layers: Layers,
+    },
+    /// Print the entries that the config and its patches come to, and which file set each row
+    Config {
+        /// The list of entries [default: ./cordis.yml, or else the built-in one]
+        config: Option<PathBuf>,
+        #[command(flatten)]
+        layers: Layers,
+    },
+    /// Start a config, and print its plugins with their states, services, listeners and effects
+    Graph {
+        /// The list of entries [default: ./cordis.yml, or else the built-in one]
+        config: Option<PathBuf>,
+        /// How to print them
+        #[arg(long, value_enum, default_value_t = Drawing::Tree)]
+        format: Drawing,
+        #[command(flatten)]
+        layers: Layers,
+    },
+    /// Start a config, call one function of a service, and print its result
+    Call {
+        /// The service, such as cordis:harness/prompt
+        interface: String,
+        /// Its function
+        function: String,
+        /// The arguments in WAVE, such as 7, some(true) or '{x: 1}'. A string needs no quotes
+        #[arg(allow_negative_numbers = true)]
+        args: Vec<String>,
+        #[command(flatten)]
+        mount: Mount,
     },
     /// List or call tools, through the same policies and sandbox, with no model
     #[command(subcommand)]
@@ -97,6 +149,9 @@ pub(super) struct Mount {
 
 #[derive(clap::Args)]
 pub(super) struct Layers {
+    /// Apply the patch profiles/NAME.yml in CORDIS_HOME, before any other
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
     /// Change or insert entries from a patch file. Repeatable
     #[arg(long, value_name = "FILE")]
     patch: Vec<PathBuf>,
@@ -133,15 +188,29 @@ pub(super) struct Agent {
 }
 
 impl Layers {
-    pub fn sources(self, config: Option<PathBuf>) -> Sources {
-        let found = config.is_none() && Path::new(CONFIG).symlink_metadata().is_ok();
-        let config = if found { Some(CONFIG.into()) } else { config };
-        Sources { config, found, patches: self.patch, plugins: self.plugin, ..Sources::default() }
+    pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
+        let base = match config {
+            Some(file) => Base::Named(file),
+            None if Path::new(CONFIG).symlink_metadata().is_ok() => Base::Found(CONFIG.into()),
+            None => Base::Shipped,
+        };
+        let required = |path| Patch { path, optional: false };
+        let profile =
+            self.profile.map(|name| required(home.data.join(format!("profiles/{name}.yml"))));
+        let user = Patch { path: home.data.join("patch.yml"), optional: true };
+        let patches = profile.into_iter().chain([user]).chain(self.patch.into_iter().map(required));
+        Sources { base, patches: patches.collect(), plugins: self.plugin, ..Sources::default() }
+    }
+}
+
+impl Mount {
+    pub fn sources(self, home: &Home) -> Sources {
+        Sources { unwatched: true, ..self.layers.sources(self.config, home) }
     }
 }
 
 impl Tool {
-    pub fn sources(self) -> Sources {
+    pub fn sources(self, home: &Home) -> Sources {
         let (mount, name, arguments, yes) = match self {
             Self::List { mount } => (mount, None, None, false),
             Self::Call { name, arguments, yes, mount } => (mount, Some(name), Some(arguments), yes),
@@ -153,12 +222,12 @@ impl Tool {
             .filter_map(|(key, value)| set("`runtime tool`", FRONT_END, key, Some(value)));
         let overrides =
             overrides.map(|o| Override { name: Some("builtin:tool-cli"), ..o }).collect();
-        Sources { overrides, unwatched: true, ..mount.layers.sources(mount.config) }
+        Sources { overrides, ..mount.sources(home) }
     }
 }
 
 impl Agent {
-    pub fn sources(self, config: Option<PathBuf>) -> Sources {
+    pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
         let llm = |flag, key, value: Option<String>| {
             Some(Override { name: Some("builtin:llm-openai"), ..set(flag, "llm", key, value)? })
         };
@@ -175,12 +244,18 @@ impl Agent {
         ];
         Sources {
             overrides: overrides.into_iter().flatten().collect(),
-            ..self.layers.sources(config)
+            ..self.layers.sources(config, home)
         }
     }
 
-    pub fn one_turn(self, config: Option<PathBuf>, prompt: String, json: bool) -> Sources {
-        let mut sources = Sources { unwatched: true, ..self.sources(config) };
+    pub fn one_turn(
+        self,
+        config: Option<PathBuf>,
+        prompt: String,
+        json: bool,
+        home: &Home,
+    ) -> Sources {
+        let mut sources = Sources { unwatched: true, ..self.sources(config, home) };
         sources.overrides.extend(set("`runtime run`", FRONT_END, "prompt", Some(prompt)));
         sources.overrides.extend(set("--json", FRONT_END, "json", json.then_some(true)));
         sources

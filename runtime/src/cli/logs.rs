@@ -13,15 +13,19 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::capabilities::terminal::{Channel, Style, Terminal};
+use crate::{
+    capabilities::terminal::{Channel, Style, Terminal},
+    kernel,
+};
 
 /// `CORDIS_LOG` is a level for the runtime and its plugins, or a list such as `hyper=debug`.
-pub(super) fn init(terminal: Arc<Terminal>) {
+pub(super) fn init(terminal: Arc<Terminal>, trace: bool) {
     let wanted = std::env::var("CORDIS_LOG").ok().filter(|wanted| !wanted.is_empty());
     let own = |level| Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let filter =
         wanted.and_then(|wanted| wanted.parse::<Level>().map(own).or_else(|_| wanted.parse()).ok());
     let filter = filter.unwrap_or_else(|| own(Level::INFO));
+    let filter = if trace { filter.with_target(kernel::TRACE, Level::TRACE) } else { filter };
     tracing_subscriber::registry().with(filter).with(Lines(terminal)).init();
 }
 
@@ -40,6 +44,7 @@ impl<S: Subscriber> Layer<S> for Lines {
         let (label, style) = match *event.metadata().level() {
             Level::ERROR => ("error: ", Style::Alert),
             Level::WARN => ("warning: ", Style::Alert),
+            Level::TRACE => ("trace: ", Style::Dim),
             _ => ("", Style::Dim),
         };
         // Indented, so that a plugin's second line cannot pass for one of ours.

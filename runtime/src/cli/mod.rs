@@ -15,17 +15,21 @@ use clap::Parser;
 
 use self::args::{Args, Command};
 use crate::{
+    Val,
     capabilities::{
         Home, Machine,
         folder::normalize,
+        graph,
         terminal::{Channel, Style, Terminal},
     },
-    loader::{CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
+    kernel::Kernel,
+    loader::{Base, CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
+    wasm::{self, Arguments},
 };
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let command = Args::parse().command;
+    let Args { command, trace } = Args::parse();
     // Keeps other processes, such as a command without a sandbox, from reading our environment.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
@@ -37,7 +41,7 @@ pub fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    logs::init(machine.terminal.clone());
+    logs::init(machine.terminal.clone(), trace);
     let code = block_on(run(command, machine.clone())).unwrap_or_else(|error| {
         tracing::error!("{error:#}");
         1
@@ -71,18 +75,44 @@ fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
 }
 
 async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
+    let home = &machine.home;
     match command {
-        Command::Serve { config, agent } => serve::serve(agent.sources(config), machine).await,
+        Command::Serve { config, agent } => {
+            serve::serve(agent.sources(config, home), &machine).await
+        }
         Command::Run { prompt, config, json, agent } => {
-            serve::run(agent.one_turn(config, prompt, json), machine).await
+            serve::run(agent.one_turn(config, prompt, json, home), &machine).await
+        }
+        Command::Tool(tool) => serve::run(tool.sources(home), &machine).await,
+        Command::Graph { config, format, layers } => {
+            let draw = async |kernel: &Kernel| {
+                print(&machine, &graph::draw(&kernel.graph(), format.into())).map(|()| 0)
+            };
+            serve::idle(layers.sources(config, home), &machine, draw).await
+        }
+        Command::Call { interface, function, args, mount } => {
+            let call = async |kernel: &Kernel| {
+                let result =
+                    wasm::call(&kernel.outside(), &interface, &function, Arguments::Wave(args))
+                        .await?;
+                let text = result
+                    .iter()
+                    .map(|value| value.to_wave().map(|text| text + "\n"))
+                    .collect::<Result<String, _>>();
+                print(&machine, &text.map_err(|error| anyhow::anyhow!("{error:#}"))?)?;
+                Ok(u8::from(matches!(result, Some(Val::Result(Err(_))))))
+            };
+            serve::idle(mount.sources(home), &machine, call).await
         }
         Command::Check { config, layers } => {
-            let (_, config) = load(layers.sources(config), &machine).await?;
+            let (_, config) = load(layers.sources(config, home), &machine).await?;
             let (text, all_start) = report::check(&config);
-            print(&machine, &text)?;
-            Ok(u8::from(!all_start))
+            print(&machine, &text).map(|()| u8::from(!all_start))
         }
-        Command::Tool(tool) => serve::run(tool.sources(), machine).await,
+        Command::Config { config, layers } => {
+            print(&machine, &Loader::new(layers.sources(config, home), machine.clone())?.show()?)
+                .map(|()| 0)
+        }
         Command::Inspect { plugin } => {
             let inspected =
                 Loader::new(Sources::default(), machine.clone())?.inspect(&plugin).await?;
@@ -117,7 +147,7 @@ async fn trust(mut files: Vec<PathBuf>, machine: &Arc<Machine>) -> Result<u8> {
         let path = normalize(&machine.workspace.join(&file));
         // A file that a tool has deleted is trusted as gone.
         ensure!(path.exists() || suspects.contains(&path), "there is no {}", file.display());
-        let sources = Sources { config: Some(file), ..Sources::default() };
+        let sources = Sources { base: Base::Named(file), ..Sources::default() };
         trusted.extend(
             Loader::new(sources, machine.clone())?.trust().await?.into_iter().chain([path]),
         );

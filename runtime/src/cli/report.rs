@@ -1,17 +1,17 @@
 //! Describes configs and plugins for people.
 
-use std::fmt::Write;
+use std::{collections::HashMap, fmt::Write};
 
 use serde_json::{Map, Value};
 
 use crate::{
-    kernel::Interface,
+    kernel::{Id, Interface},
     loader::{Config, Inspected, Resolved},
 };
 
 /// What `runtime check` prints, and whether every entry has the providers that it needs.
 pub(super) fn check(config: &Config) -> (String, bool) {
-    let (mut text, mut complete) = (String::new(), true);
+    let (mut text, pending) = (String::new(), pending(config));
     for (Resolved { spec, manifest, grants }, providers) in
         config.entries.iter().zip(&config.providers)
     {
@@ -22,19 +22,53 @@ pub(super) fn check(config: &Config) -> (String, bool) {
             None if spec.optional.contains(&import.name) => {
                 format!("{}, optional and absent", import.key())
             }
-            None => {
-                complete = false;
-                format!("{}, which no entry provides: it would stay pending", import.key())
-            }
+            None => format!("{}, which no entry provides", import.key()),
         });
         rows(&mut text, "injects", injects);
+        rows(&mut text, "pending", pending.get(&spec.id).cloned().into_iter());
         let given = grants.given();
         rows(&mut text, "grants", lines(&given));
         let mut refused = manifest.grants.clone();
         refused.retain(|key, _| !given.contains_key(key));
         rows(&mut text, "asks for", lines(&refused));
     }
-    (text, complete)
+    (text, pending.is_empty())
+}
+
+/// Why each entry that would never start would not.
+fn pending(config: &Config) -> HashMap<&Id, String> {
+    let (mut pending, mut dependents) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+    for (Resolved { spec, .. }, providers) in config.entries.iter().zip(&config.providers) {
+        let imports = spec.imports.iter().zip(providers);
+        for (import, provider) in
+            imports.filter(|(import, _)| !spec.optional.contains(&import.name))
+        {
+            let isolated =
+                if spec.isolate.contains_key(&import.name) { " inside its `isolate`" } else { "" };
+            match provider {
+                Some(provider) => dependents.entry(provider).or_default().push(&spec.id),
+                None => {
+                    _ = pending.insert(
+                        &spec.id,
+                        format!("because no entry provides `{}`{isolated}", import.name),
+                    )
+                }
+            }
+        }
+    }
+    let mut queue: Vec<&Id> = config
+        .entries
+        .iter()
+        .map(|entry| &entry.spec.id)
+        .filter(|id| pending.contains_key(id))
+        .collect();
+    while let Some(provider) = queue.pop() {
+        for id in dependents.remove(provider).unwrap_or_default() {
+            pending.entry(id).or_insert_with(|| format!("because `{provider}` would be"));
+            queue.push(id);
+        }
+    }
+    pending
 }
 
 /// What `runtime inspect` prints.

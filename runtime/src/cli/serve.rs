@@ -1,4 +1,4 @@
-//! `runtime serve` and `runtime run`: mount the config, and wait for a reason to stop.
+//! The commands that mount a config, and then wait for a reason to stop.
 
 use std::{future::pending, sync::Arc};
 
@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// Runs until the chat ends or a signal comes. A later save may take the chat away and bring it back.
-pub(super) async fn serve(sources: Sources, machine: Arc<Machine>) -> Result<u8> {
-    mounted(sources, &machine, async |kernel| {
+pub(super) async fn serve(sources: Sources, machine: &Arc<Machine>) -> Result<u8> {
+    mounted(sources, machine, async |kernel| {
         if kernel.status(FRONT_END).is_some_and(|status| status.state != State::Active) {
             bail!("the chat cannot start");
         }
@@ -24,12 +24,22 @@ pub(super) async fn serve(sources: Sources, machine: Arc<Machine>) -> Result<u8>
 }
 
 /// Runs until the front end has done its one job, or cannot.
-pub(super) async fn run(sources: Sources, machine: Arc<Machine>) -> Result<u8> {
-    mounted(sources, &machine, async |kernel| {
+pub(super) async fn run(sources: Sources, machine: &Arc<Machine>) -> Result<u8> {
+    mounted(sources, machine, async |kernel| {
         kernel.down(FRONT_END).await;
         bail!("there is nothing to run this, because `{FRONT_END}` is down")
     })
     .await
+}
+
+/// Runs `work` beside a chat that is given no input.
+pub(super) async fn idle(
+    sources: Sources,
+    machine: &Arc<Machine>,
+    work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
+) -> Result<u8> {
+    machine.terminal.withhold_input();
+    mounted(sources, machine, work).await
 }
 
 /// Mounts `sources` and runs `work` on the settled tree. Shuts down when it returns, when a plugin

@@ -1,7 +1,7 @@
 //! Plugins that other plugins mount. A child is an effect of its parent, and comes after all of the
 //! file's entries.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Call, Effect, Error, Id, Kernel, Result, Spec, State,
@@ -42,12 +42,13 @@ impl Roster {
     }
 
     fn plan(&self) -> Result<Plan, wiring::Conflict> {
+        let homes: HashMap<&Id, &Spec> =
+            self.entries.iter().map(|spec| (&spec.id, &**spec)).collect();
+        let home = |child: &Child| child.ancestors.first().and_then(|id| homes.get(id).copied());
+        let children =
+            self.children.iter().map(|child| (&child.spec, home(child).unwrap_or(&child.spec)));
         wiring::plan(
-            self.entries
-                .iter()
-                .chain(self.children.iter().map(|child| &child.spec))
-                .cloned()
-                .collect(),
+            &self.entries.iter().map(|spec| (spec, &**spec)).chain(children).collect::<Vec<_>>(),
         )
     }
 }
@@ -120,7 +121,12 @@ impl Kernel {
             Some(())
         });
         if mounted.is_some() {
-            self.until(|tree| (!tree.is_living(spec)).then_some(())).await;
+            self.until(|tree| {
+                tree.scope(&spec.id)
+                    .is_none_or(|scope| !std::ptr::eq(scope.spec(), &**spec))
+                    .then_some(())
+            })
+            .await;
         }
     }
 }

@@ -32,6 +32,12 @@ enum Undo {
     Child(Arc<Spec>),
 }
 
+impl Ledger {
+    pub fn labels(&self) -> Vec<String> {
+        self.0.lock().by_age.values().map(|line| line.label.clone()).collect()
+    }
+}
+
 /// A handle to one line of a ledger. Dropping it leaves the line in place.
 #[derive(Clone)]
 pub struct Effect {
@@ -122,9 +128,9 @@ impl Scope {
 
     /// Undoes every line, newest first. One that fails or hangs does not stop the rest.
     pub(super) async fn undo_effects(&self) {
-        let limit = self.spec().bounds.lifecycle;
         while let Some((_, line)) = { self.0.ledger.0.lock().by_age.pop_last() } {
-            let call = self.begin_cleanup();
+            let (call, limit) =
+                (self.begin_cleanup(), self.kernel().cleanup_time(self.spec().bounds.lifecycle));
             let own = matches!(&line.undo, Undo::Plugin(cleanup) if cleanup.owner() == Some(self));
             let what = format!("the cleanup `{}`", line.label);
             if timeout(limit, line.undo(&call)).await.is_err() {

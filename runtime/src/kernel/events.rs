@@ -1,108 +1,20 @@
-//! The event bus and its four ways to dispatch.
+//! The four ways to dispatch an event.
 
-use std::{
-    cmp::Reverse,
-    collections::HashMap,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering::SeqCst},
 };
 
 use futures::future::join_all;
-use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::{
-    Call, Callback, Effect, Error, Json, ListenOptions, PATIENCE, Result, Scope, Spec, State,
-    authority::covers, listener::Listener, tree::Tree,
+    Call, Callback, Entered, Error, Json, PATIENCE, Result, Scope, State,
+    bus::Bus,
+    listener::Listener,
+    trace::{self, Turn},
+    tree::Tree,
 };
-
-/// The longest name of an event or a realm, in bytes.
-const MAX_NAME: usize = 256;
-
-#[derive(Default)]
-pub(super) struct Bus(Mutex<HashMap<String, Vec<Registration>>>);
-
-struct Registration {
-    listener: Arc<Listener>,
-    effect: Effect,
-}
-
-impl Bus {
-    /// Waits until the listeners of `scope`, or all listeners, have handled their queues.
-    pub async fn flush(&self, scope: Option<&Scope>) {
-        let listeners: Vec<Arc<Listener>> = match scope {
-            Some(scope) => scope.0.listeners.lock().iter().filter_map(Weak::upgrade).collect(),
-            None => self.0.lock().values().flatten().map(|r| r.listener.clone()).collect(),
-        };
-        join_all(listeners.iter().map(|listener| listener.flush())).await;
-    }
-
-    fn remove(&self, listener: &Listener) -> Option<Effect> {
-        let mut events = self.0.lock();
-        let registered = events.get_mut(&listener.event)?;
-        let at = registered.binary_search_by_key(&listener.id, |r| r.listener.id).ok()?;
-        let effect = registered.remove(at).effect;
-        if registered.is_empty() {
-            events.remove(&listener.event);
-        }
-        Some(effect)
-    }
-
-    /// The listeners that a dispatch made now would reach, in their order.
-    fn snapshot(&self, call: &Call, event: &str, guarding: bool) -> Vec<Arc<Listener>> {
-        let hears = |listener: &Arc<Listener>| {
-            let Spec { authority, skippable, .. } = listener.scope.spec();
-            let realm = listener.options.realm.as_deref();
-            covers(if guarding { &authority.guards } else { &authority.listens }, event)
-                && realm.is_none_or(|realm| call.realm() == Some(realm))
-                // A guard that has just crashed stays in, so that the dispatch fails.
-                && (!listener.scope.is_dead() || (guarding && !skippable))
-        };
-        let events = self.0.lock();
-        let registered = events.get(event).into_iter().flatten();
-        let mut listeners: Vec<_> = registered.map(|r| r.listener.clone()).filter(hears).collect();
-        drop(events);
-        listeners.sort_by_cached_key(|l| (Reverse(l.options.priority), l.scope.position()));
-        listeners
-    }
-
-    /// Whether `listener` may be called now, which is true only once for a `once` listener.
-    fn claim(&self, listener: &Listener) -> bool {
-        if !listener.options.once {
-            return true;
-        }
-        self.remove(listener).as_ref().map(Effect::forget);
-        !listener.fired.swap(true, SeqCst)
-    }
-}
-
-impl Scope {
-    /// Adds a listener, which must be a function of this plugin.
-    pub fn on(&self, event: &str, callback: &Callback, options: ListenOptions) -> Result<Effect> {
-        if event.len().max(options.realm.as_ref().map_or(0, String::len)) > MAX_NAME {
-            return Err(Error::Limit(format!("an event or realm name is over {MAX_NAME} bytes")));
-        }
-        self.spec().authority.may_hear(self.id(), event)?;
-        let handler = callback.handler_of(self).ok_or_else(|| {
-            Error::Failed(format!("`{}` can only listen with a callback of its own", self.id()))
-        })?;
-        let kernel = self.kernel().clone();
-        // Locked first, so that listeners are stored by id and cannot be undone before they are in.
-        let mut events = self.kernel().0.bus.0.lock();
-        let listener = Arc::new(Listener::new(self.clone(), event, handler, options));
-        let undone = listener.clone();
-        let effect =
-            self.effect(&format!("on {event}"), move || drop(kernel.0.bus.remove(&undone)))?;
-        let mut own = self.0.listeners.lock();
-        own.retain(|listener| listener.strong_count() > 0);
-        own.push(Arc::downgrade(&listener));
-        let registration = Registration { listener, effect: effect.clone() };
-        events.entry(event.to_owned()).or_default().push(registration);
-        Ok(effect)
-    }
-}
 
 impl Call {
     /// Queues `payload` for each listener, without waiting for them.
@@ -117,7 +29,10 @@ impl Call {
     /// Runs all listeners at once, and reports every failure.
     pub async fn parallel(&self, event: &str, payload: Json) -> Result<(), Vec<Error>> {
         let listeners = self.audience(event).map_err(|error| vec![error])?;
-        let calls = listeners.iter().map(|listener| listener.call(self, payload.clone(), None));
+        let calls = listeners.iter().map(async |listener| {
+            let turn = Turn::begin("parallel", self, listener);
+            turn.end(listener.call(self, payload.clone(), None).await, |_| "handled it".into())
+        });
         let errors: Vec<Error> =
             join_all(calls).await.into_iter().filter_map(Result::err).collect();
         if errors.is_empty() { Ok(()) } else { Err(errors) }
@@ -125,9 +40,12 @@ impl Call {
 
     /// Runs listeners one by one until one returns something other than `null`.
     pub async fn serial(&self, event: &str, payload: Json) -> Result<Option<Json>> {
-        for listener in self.guards(event).await? {
+        let (listeners, _holds) = self.guards(event).await?;
+        for listener in listeners {
             if self.bus().claim(&listener) {
-                let answer = listener.call(self, payload.clone(), None).await?;
+                let turn = Turn::begin("serial", self, &listener);
+                let answer =
+                    turn.end(listener.call(self, payload.clone(), None).await, trace::answer)?;
                 if answer.trim() != "null" {
                     return Ok(Some(answer));
                 }
@@ -144,7 +62,7 @@ impl Call {
         last: Option<Callback>,
         frozen: bool,
     ) -> Result<Json> {
-        let listeners = self.guards(event).await?;
+        let (listeners, _holds) = self.guards(event).await?;
         let chain = Chain { listeners, last, frozen: frozen.then(|| payload.clone()) };
         Arc::new(chain).run(0, self, payload).await
     }
@@ -163,23 +81,33 @@ impl Call {
         self.scope().spec().authority.may_dispatch(self.scope().id(), event)?;
         let mut listeners = self.bus().snapshot(self, event, false);
         listeners.retain(|listener| self.bus().claim(listener));
+        trace::dispatch(self, event, Ok(listeners.len()));
         Ok(listeners)
     }
 
-    /// The listeners on a guarded event, once every entry that guards it is up.
-    async fn guards(&self, event: &str) -> Result<Vec<Arc<Listener>>> {
+    /// The listeners on a guarded event, once every entry that guards it is up. Each comes with
+    /// a call in its plugin, so that a reload lets this dispatch reach it.
+    async fn guards(&self, event: &str) -> Result<(Vec<Arc<Listener>>, Vec<Entered>)> {
         let scope = self.scope();
         scope.spec().authority.may_dispatch(scope.id(), event)?;
         // The snapshot is taken under the tree's lock, so no guard can unload before it.
         let attempt = |tree: &Tree, patient| {
             let verdict = self.verdict(tree, event, patient)?;
-            Some(verdict.map(|()| self.bus().snapshot(self, event, true)))
+            Some(verdict.map(|()| {
+                let listeners = self.bus().snapshot(self, event, true);
+                let holds =
+                    listeners.iter().filter_map(|listener| listener.scope.begin().ok()).collect();
+                (listeners, holds)
+            }))
         };
         let _excuse = self.excuse();
-        match timeout(PATIENCE, scope.kernel().until(|tree| attempt(tree, true))).await {
+        let guards = match timeout(PATIENCE, scope.kernel().until(|tree| attempt(tree, true))).await
+        {
             Ok(listeners) => listeners,
             Err(_) => scope.kernel().until(|tree| attempt(tree, false)).await,
-        }
+        };
+        trace::dispatch(self, event, guards.as_ref().map(|(listeners, _)| listeners.len()));
+        guards
     }
 
     /// Whether a dispatch of `event` may go ahead. None means wait, which needs `patient`.
@@ -224,6 +152,8 @@ pub(super) struct Next {
     chain: Arc<Chain>,
     from: usize,
     spent: AtomicBool,
+    /// What the listener passed on and what it got back, kept only for a trace.
+    seen: OnceLock<(Json, Option<Json>)>,
 }
 
 impl Chain {
@@ -236,12 +166,18 @@ impl Chain {
                 None => Ok(payload),
             };
         };
-        let next =
-            Arc::new(Next { chain: self.clone(), from: at + 1, spent: AtomicBool::new(false) });
-        let result = listener.call(caller, payload, Some(Callback::next(next.clone()))).await;
+        let next = Arc::new(Next {
+            chain: self.clone(),
+            from: at + 1,
+            spent: AtomicBool::new(false),
+            seen: OnceLock::new(),
+        });
+        let turn = Turn::begin("waterfall", caller, listener);
+        let result =
+            listener.call(caller, payload.clone(), Some(Callback::next(next.clone()))).await;
         // A listener that has cut the chain short cannot take that back.
         next.spent.store(true, SeqCst);
-        result
+        turn.end(result, |result| trace::middleware(&payload, next.seen.get(), result))
     }
 }
 
@@ -252,6 +188,12 @@ impl Next {
                 "`next` can be called once, before the listener returns".into(),
             ));
         }
-        self.chain.run(self.from, caller, payload).await
+        let result = self.chain.run(self.from, caller, payload.clone()).await;
+        if trace::is_on() {
+            self.seen.get_or_init(|| {
+                (self.chain.frozen.clone().unwrap_or(payload), result.clone().ok())
+            });
+        }
+        result
     }
 }

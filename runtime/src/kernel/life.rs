@@ -36,7 +36,7 @@ pub(super) async fn live(scope: Scope) {
 
 /// Starts `spec` outside any tree, with no providers, and stops it again. Returns its exports.
 pub async fn run_alone(spec: Spec) -> Result<Option<Exports>> {
-    let scope = Scope::new(Kernel::default(), Arc::new(spec), Vec::new());
+    let scope = Scope::new(Kernel::default(), Arc::new(spec), Vec::new(), Vec::new());
     let started = start(&scope).await;
     scope.begin_unload();
     scope.end().await;

@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope};
+use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, trace::Turn};
 
 /// A queue holds this many small events, or fewer large ones.
 const QUEUE_UNITS: u32 = 1024;
@@ -137,29 +137,31 @@ impl Listener {
     }
 
     async fn serve(self: Arc<Self>) {
-        while let Some(item) = self.pop() {
+        while let Some(item) = pop(&self.queue) {
             let Item::Event { cause, payload, .. } = &item else { continue };
             let handled = async {
                 let call = cause.enter_listener(&self.scope, Some(self.id), false)?;
                 self.handler.handle(call, payload.clone(), None).await
             };
-            if let Err(error) = handled.await {
+            let turn = Turn::begin("emit", cause, &self);
+            if let Err(error) = turn.end(handled.await, |_| "handled it".into()) {
                 self.scope.report(&format!("the listener on `{}`", self.event), &error);
             }
         }
-    }
-
-    fn pop(&self) -> Option<Item> {
-        let mut queue = self.queue.lock();
-        let item = queue.as_mut()?.pop_front();
-        if item.is_none() {
-            *queue = None;
-        }
-        item
     }
 
     fn behind(&self) -> Error {
         let (id, event) = (self.scope.id(), &self.event);
         Error::Limit(format!("`{id}` is not keeping up with its queue of `{event}` events"))
     }
+}
+
+/// The next item of a queue that is None while no task serves it. Its server must stop at None.
+pub(super) fn pop<T>(queue: &Mutex<Option<VecDeque<T>>>) -> Option<T> {
+    let mut queue = queue.lock();
+    let item = queue.as_mut()?.pop_front();
+    if item.is_none() {
+        *queue = None;
+    }
+    item
 }

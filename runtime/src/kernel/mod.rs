@@ -4,22 +4,33 @@
 //! [`Scope`] for as long as all its providers are up. Work in a scope is a [`Call`].
 
 mod authority;
+mod bus;
 mod call;
 mod callback;
 mod children;
+mod config;
 mod effects;
 mod error;
 mod events;
 mod life;
 mod listener;
+mod outside;
 mod scope;
 mod spec;
+mod status;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod tree;
 mod wiring;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -35,14 +46,15 @@ pub use self::{
     listener::ListenOptions,
     scope::Scope,
     spec::{Bounds, Exports, Interface, Plugin, Spec},
-    tree::{State, Status},
+    status::{Node, State, Status},
+    trace::TRACE,
     wiring::{Conflict, check},
 };
-use self::{children::Roster, events::Bus, tree::Tree};
+use self::{bus::Bus, children::Roster, status::News, tree::Tree};
 
 /// An entry's id.
 pub type Id = Arc<str>;
-/// One JSON value as text. The kernel never parses it.
+/// One JSON value as text. The kernel passes it on unread.
 pub type Json = Arc<str>;
 
 /// How long anything waits for other plugins to come up, or for a listener to catch up.
@@ -60,6 +72,9 @@ struct Shared {
     /// Notified after every change to `tree`.
     changed: Notify,
     bus: Bus,
+    news: News,
+    /// Set once the kernel is shutting down.
+    hurried: AtomicBool,
     /// Lets one `apply` run at a time.
     applying: tokio::sync::Mutex<()>,
 }
@@ -72,10 +87,9 @@ impl Kernel {
     /// On a conflict nothing changes.
     pub async fn apply(&self, specs: Vec<Arc<Spec>>, drain: Duration) -> Result<(), Conflict> {
         let _applying = self.0.applying.lock().await;
-        let affected = {
-            let tree = self.0.tree.lock();
-            tree.affected_by(&tree.roster.around(&specs)?.1)
-        };
+        let (_, plan) = self.0.tree.lock().roster.around(&specs)?;
+        self.offer_configs(&plan).await;
+        let affected = self.0.tree.lock().affected_by(&plan);
         let busy: Vec<&str> = affected.iter().filter(|s| s.is_busy()).map(|s| &**s.id()).collect();
         if !busy.is_empty() {
             tracing::info!("the reload waits for calls in flight in {}", busy.join(", "));
@@ -105,25 +119,9 @@ impl Kernel {
         .await
     }
 
-    /// Where the entry `id` stands, if it is enabled.
-    pub fn status(&self, id: &str) -> Option<Status> {
-        self.0.tree.lock().status(id)
-    }
-
-    /// Where every enabled entry stands, in file order.
-    pub fn statuses(&self) -> Vec<Status> {
-        self.0.tree.lock().statuses()
-    }
-
-    /// Logs why each pending entry has not started.
-    pub fn report_pending(&self) {
-        for status in self.statuses().into_iter().filter(|status| status.state == State::Pending) {
-            tracing::warn!(plugin = %status.id, "is pending: {}", status.reason.unwrap_or_default());
-        }
-    }
-
     /// Cancels all calls, lets listeners catch up, and unloads everything.
     pub async fn shutdown(&self) {
+        self.0.hurried.store(true, Relaxed);
         let scopes = self.0.tree.lock().scopes();
         join_all(scopes.iter().map(|scope| scope.abort())).await;
         drop(scopes);
@@ -133,6 +131,11 @@ impl Kernel {
             tree.commit(wiring::Plan::new());
         });
         self.settled().await;
+    }
+
+    /// How long a cleanup may take, if its plugin's limit is `limit`.
+    fn cleanup_time(&self, limit: Duration) -> Duration {
+        if self.0.hurried.load(Relaxed) { limit.min(2 * GRACE) } else { limit }
     }
 
     /// Changes the tree, then starts and stops whatever that calls for.

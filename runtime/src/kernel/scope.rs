@@ -10,8 +10,8 @@ use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Error, Exports, Id, Json, Kernel, PATIENCE, Spec, call::InFlight, effects::Ledger,
-    listener::Listener,
+    Error, Exports, Id, Json, Kernel, PATIENCE, Spec, call::InFlight, config::Config,
+    effects::Ledger, listener::Listener,
 };
 
 /// One life of a plugin. It owns the plugin's effects, tasks and calls, and a restart gets a new
@@ -22,7 +22,9 @@ pub struct Scope(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     kernel: Kernel,
     spec: Arc<Spec>,
+    wiring: Vec<Option<Id>>,
     providers: Vec<Option<Scope>>,
+    pub config: Config,
     position: AtomicUsize,
     exports: OnceLock<Exports>,
     pub ledger: Ledger,
@@ -44,11 +46,18 @@ impl PartialEq for Scope {
 }
 
 impl Scope {
-    pub(super) fn new(kernel: Kernel, spec: Arc<Spec>, providers: Vec<Option<Scope>>) -> Self {
+    pub(super) fn new(
+        kernel: Kernel,
+        spec: Arc<Spec>,
+        wiring: Vec<Option<Id>>,
+        providers: Vec<Option<Scope>>,
+    ) -> Self {
         Self(Arc::new(Shared {
             calls: InFlight::new(spec.bounds.calls),
+            config: Config::new(spec.config.clone()),
             kernel,
             spec,
+            wiring,
             providers,
             position: AtomicUsize::new(0),
             exports: OnceLock::new(),
@@ -81,6 +90,11 @@ impl Scope {
     /// unless they crash.
     pub fn providers(&self) -> &[Option<Scope>] {
         &self.0.providers
+    }
+
+    /// The entry that is to provide each import. For an optional one it may not be running.
+    pub fn wiring(&self) -> &[Option<Id>] {
+        &self.0.wiring
     }
 
     /// What the plugin's start returned.

@@ -12,7 +12,7 @@ use std::{
 use tokio::time::Instant;
 
 use super::{
-    Error, Id, Json, Kernel, Scope, Spec,
+    Error, Id, Json, Kernel, Scope, Spec, State, Status,
     children::Roster,
     life,
     wiring::{Plan, Wired},
@@ -23,34 +23,6 @@ const BACKOFF: [u64; 5] = [0, 100, 200, 400, 800];
 /// A plugin that stays up this long has its crashes forgotten.
 const HEALTHY: Duration = Duration::from_secs(60);
 
-/// Where a fiber is in its life.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    /// Waiting for a provider.
-    Pending,
-    /// Starting.
-    Loading,
-    /// Running.
-    Active,
-    /// Waiting for its dependents to unload, or undoing its effects.
-    Unloading,
-    /// It failed to start or crashed too often, and waits for a change.
-    Failed,
-}
-
-/// A snapshot of one entry.
-#[derive(Clone, Debug)]
-pub struct Status {
-    /// The entry's id.
-    pub id: Id,
-    /// Its place in the file.
-    pub position: usize,
-    /// Its fiber's state.
-    pub state: State,
-    /// Why it is pending or failed.
-    pub reason: Option<String>,
-}
-
 #[derive(Default)]
 pub(super) struct Tree {
     pub roster: Roster,
@@ -59,6 +31,10 @@ pub(super) struct Tree {
     pub guards: Vec<Arc<Spec>>,
     /// The fibers that are loading, unloading or about to restart.
     moving: HashSet<Id>,
+    /// The pending fibers that lack only optional providers. They go ahead once nothing else moves.
+    hopeful: HashSet<Id>,
+    /// See [`Wired::fronts`].
+    fronts: HashMap<String, Id>,
     dirty: Vec<Id>,
 }
 
@@ -73,6 +49,7 @@ struct Fiber {
     /// What keeps it from starting although its providers are up.
     hold: Option<Hold>,
     crashes: usize,
+    announced: Option<State>,
     /// The plugin's name, and the state that it left for its next life.
     kept: Option<(String, Json)>,
 }
@@ -105,26 +82,36 @@ impl Tree {
         (life.state == State::Active).then_some(&life.scope)
     }
 
-    /// Whether a life of this very spec has yet to end.
-    pub fn is_living(&self, spec: &Spec) -> bool {
-        let life = self.fibers.get(&spec.id).and_then(|fiber| fiber.life.as_ref());
-        life.is_some_and(|life| std::ptr::eq(life.scope.spec(), spec))
+    pub fn scope(&self, id: &str) -> Option<&Scope> {
+        Some(&self.fibers.get(id)?.life.as_ref()?.scope)
     }
 
     pub fn scopes(&self) -> Vec<Scope> {
-        self.fibers.values().filter_map(|fiber| Some(fiber.life.as_ref()?.scope.clone())).collect()
+        self.fibers.keys().filter_map(|id| self.scope(id).cloned()).collect()
+    }
+
+    pub fn wired(&self, id: &str) -> Option<&Wired> {
+        self.fibers.get(id)?.wanted.as_ref()
+    }
+
+    /// The entry that a caller from outside the tree gets for `service`.
+    pub fn front(&self, service: &str) -> Option<&Id> {
+        self.fronts.get(service)
     }
 
     pub fn status(&self, id: &str) -> Option<Status> {
-        let fiber = self.fibers.get(id)?;
-        let wanted = fiber.wanted.as_ref()?;
-        let (state, reason) = match (&fiber.life, &fiber.hold) {
-            (Some(life), _) => (life.state, None),
-            (None, Some(Hold::Backoff)) => (State::Loading, None),
-            (None, Some(Hold::Failed(error))) => (State::Failed, Some(error.to_string())),
-            (None, None) => (State::Pending, self.bind(wanted).err()),
+        Some(self.describe(&self.wired(id)?.spec.id, self.fibers.get(id)?))
+    }
+
+    fn describe(&self, id: &Id, fiber: &Fiber) -> Status {
+        let (state, reason) = match (&fiber.life, &fiber.wanted, &fiber.hold) {
+            (Some(life), ..) => (life.state, None),
+            (None, None, _) => (State::Disposed, None),
+            (None, _, Some(Hold::Backoff)) => (State::Loading, None),
+            (None, _, Some(Hold::Failed(error))) => (State::Failed, Some(error.to_string())),
+            (None, Some(wanted), None) => (State::Pending, self.bind(wanted, false).err()),
         };
-        Some(Status { id: wanted.spec.id.clone(), position: fiber.position, state, reason })
+        Status { id: id.clone(), position: fiber.position, state, reason }
     }
 
     pub fn statuses(&self) -> Vec<Status> {
@@ -167,17 +154,20 @@ impl Tree {
             self.dirty.push(id.clone());
         }
         self.guards.clear();
+        self.fronts.clear();
         for (position, wired) in plan.into_iter().enumerate() {
             let id = wired.spec.id.clone();
             for provider in wired.providers.iter().flatten() {
                 self.fibers.entry(provider.clone()).or_default().dependents.push(id.clone());
             }
+            self.fronts.extend(wired.fronts.iter().map(|service| (service.clone(), id.clone())));
             if !wired.spec.authority.guards.is_empty() {
                 self.guards.push(wired.spec.clone());
             }
             let fiber = self.fibers.entry(id.clone()).or_default();
             let same = |old: Wired| {
-                old.spec.revision == wired.spec.revision && old.providers == wired.providers
+                (old.spec.revision, &old.spec.config, &old.providers)
+                    == (wired.spec.revision, &wired.spec.config, &wired.providers)
             };
             if !before.remove(&id).flatten().is_some_and(same) {
                 (fiber.hold, fiber.crashes) = (None, 0);
@@ -197,7 +187,7 @@ impl Tree {
             return;
         };
         life.state = State::Active;
-        tracing::debug!(plugin = %scope.id(), "active");
+        self.dirty.push(scope.id().clone());
         self.moving.remove(scope.id());
         for id in fiber.dependents.clone() {
             // A provider that has changed may be what a failed dependent was missing.
@@ -247,7 +237,7 @@ impl Tree {
     /// All that `scope` did has been undone.
     pub fn ended(&mut self, scope: &Scope) {
         let id = scope.id();
-        tracing::debug!(plugin = %id, "unloaded");
+
         if let Some(fiber) = self.fibers.get_mut(id) {
             fiber.life = None;
         }
@@ -263,26 +253,52 @@ impl Tree {
     /// Makes every transition that is now due. Stops come first, so that nothing starts on a
     /// provider that is about to go.
     pub fn advance(&mut self, kernel: &Kernel) {
-        let mut lifeless = Vec::new();
+        let (mut touched, mut seen) = (Vec::new(), HashSet::new());
         while let Some(id) = self.dirty.pop() {
-            let Some(fiber) = self.fibers.get(&id) else { continue };
-            let Some(life) = &fiber.life else {
-                lifeless.push(id);
-                continue;
-            };
-            let mut providers = life.scope.providers().iter().flatten();
-            if life.state == State::Unloading {
-                if life.users.is_empty() {
-                    life.scope.tear_down();
-                }
-            } else if !runs(&life.scope, fiber.wanted.as_ref())
-                || providers.any(|provider| self.active(provider.id()) != Some(provider))
-            {
-                self.unload(&id);
+            self.stop_if_due(&id);
+            touched.extend(seen.insert(id.clone()).then_some(id));
+        }
+        touched.sort_by_cached_key(|id| self.fibers.get(id).map(|fiber| fiber.position));
+        for id in &touched {
+            self.start(kernel, id, false);
+        }
+        if self.moving.is_empty() {
+            for id in std::mem::take(&mut self.hopeful) {
+                self.start(kernel, &id, true);
+                touched.push(id);
             }
         }
-        for id in lifeless.into_iter().rev() {
-            self.start(kernel, id);
+        for id in touched {
+            self.publish(kernel, &id);
+        }
+    }
+
+    fn stop_if_due(&mut self, id: &Id) {
+        let Some(Fiber { life: Some(life), wanted, .. }) = self.fibers.get(id) else { return };
+        // The provider that it was given has gone, or an optional one that it lacked has come.
+        let mut bindings = life.scope.wiring().iter().zip(life.scope.providers());
+        let rebound = bindings
+            .any(|(id, bound)| id.as_ref().and_then(|id| self.active(id)) != bound.as_ref());
+        if life.state == State::Unloading {
+            if life.users.is_empty() {
+                life.scope.tear_down();
+            }
+        } else if rebound || !runs(&life.scope, wanted.as_ref()) {
+            self.unload(id);
+        }
+    }
+
+    /// Announces the fiber's state if that is new, and forgets a fiber that is disposed.
+    fn publish(&mut self, kernel: &Kernel, id: &Id) {
+        let Some(status) = self.fibers.get(id).map(|fiber| self.describe(id, fiber)) else {
+            return;
+        };
+        let before = match status.state {
+            State::Disposed => self.fibers.remove(id).and_then(|fiber| fiber.announced),
+            state => self.fibers.get_mut(id).and_then(|fiber| fiber.announced.replace(state)),
+        };
+        if before != Some(status.state) {
+            kernel.announce(status);
         }
     }
 
@@ -296,17 +312,21 @@ impl Tree {
         self.moving.insert(id.clone());
     }
 
-    fn start(&mut self, kernel: &Kernel, id: Id) {
-        let Some(fiber) = self.fibers.get(&id).filter(|fiber| fiber.life.is_none()) else { return };
-        self.moving.remove(&id);
-        let Some(wanted) = &fiber.wanted else {
-            self.fibers.remove(&id);
-            return;
-        };
-        let scope = match (&fiber.hold, self.bind(wanted)) {
-            (None, Ok(providers)) => Scope::new(kernel.clone(), wanted.spec.clone(), providers),
+    /// With `anyway`, it goes without the optional providers that are not running.
+    fn start(&mut self, kernel: &Kernel, id: &Id, anyway: bool) {
+        let Some(fiber) = self.fibers.get(id).filter(|fiber| fiber.life.is_none()) else { return };
+        self.moving.remove(id);
+        let Some(wanted) = &fiber.wanted else { return };
+        let scope = match (&fiber.hold, self.bind(wanted, anyway)) {
+            (None, Ok(providers)) => {
+                Scope::new(kernel.clone(), wanted.spec.clone(), wanted.providers.clone(), providers)
+            }
+            (None, Err(_)) if self.bind(wanted, true).is_ok() => {
+                self.hopeful.insert(id.clone());
+                return;
+            }
             (Some(Hold::Backoff), _) => {
-                self.moving.insert(id);
+                self.moving.insert(id.clone());
                 return;
             }
             _ => return,
@@ -321,17 +341,18 @@ impl Tree {
         let life =
             Life { scope, state: State::Loading, users: HashSet::new(), since: Instant::now() };
         self.fibers.entry(id.clone()).or_default().life = Some(life);
-        self.moving.insert(id);
+        self.moving.insert(id.clone());
     }
 
     /// The scope that would serve each import, or what is missing.
-    fn bind(&self, wanted: &Wired) -> Result<Vec<Option<Scope>>, String> {
+    fn bind(&self, wanted: &Wired, anyway: bool) -> Result<Vec<Option<Scope>>, String> {
         let imports = wanted.spec.imports.iter().map(|import| &import.name);
         let bind = |(name, provider): (&String, &Option<Id>)| match provider {
             None if wanted.spec.optional.contains(name) => Ok(None),
             None => Err(format!("no entry provides `{name}`")),
             Some(id) => match self.active(id) {
                 Some(scope) => Ok(Some(scope.clone())),
+                None if anyway && wanted.spec.optional.contains(name) => Ok(None),
                 None => Err(format!("`{id}`, which provides `{name}`, is not running")),
             },
         };
@@ -345,9 +366,11 @@ impl Tree {
 
 /// Whether `scope` is a life of exactly what is wanted.
 fn runs(scope: &Scope, wanted: Option<&Wired>) -> bool {
-    let bound = scope.providers().iter().map(|provider| provider.as_ref().map(Scope::id));
     wanted.is_some_and(|wanted| {
-        wanted.spec.revision == scope.spec().revision
-            && bound.eq(wanted.providers.iter().map(Option::as_ref))
+        differs_in_config_at_most(scope, wanted) && wanted.spec.config == scope.config()
     })
+}
+
+pub(super) fn differs_in_config_at_most(scope: &Scope, wanted: &Wired) -> bool {
+    wanted.spec.revision == scope.spec().revision && wanted.providers == scope.wiring()
 }

@@ -25,27 +25,49 @@ pub struct Conflict {
 pub(super) struct Wired {
     pub spec: Arc<Spec>,
     pub providers: Vec<Option<Id>>,
+    /// The names and keys of the services for which a caller from outside the tree gets this entry.
+    pub fronts: Vec<String>,
 }
 
 /// In file order.
 pub(super) type Plan = Vec<Wired>;
 
+/// A spec, and the one whose `isolate` it goes by: itself, or a child's first ancestor.
+pub(super) type Placed<'a> = (&'a Arc<Spec>, &'a Spec);
+
 /// Finds what [`Kernel::apply`](super::Kernel::apply) would refuse. Otherwise returns, for each
 /// spec, the entry that serves each of its imports.
 pub fn check(specs: Vec<Arc<Spec>>) -> Result<Vec<Vec<Option<Id>>>, Conflict> {
-    Ok(plan(specs)?.into_iter().map(|wired| wired.providers).collect())
+    let placed: Vec<Placed> = specs.iter().map(|spec| (spec, &**spec)).collect();
+    Ok(plan(&placed)?.into_iter().map(|wired| wired.providers).collect())
 }
 
-pub(super) fn plan(specs: Vec<Arc<Spec>>) -> Result<Plan, Conflict> {
+pub(super) fn plan(specs: &[Placed]) -> Result<Plan, Conflict> {
     let mut ids = HashSet::new();
-    if let Some(twin) = specs.iter().find(|spec| !ids.insert(&spec.id)) {
+    if let Some((twin, _)) = specs.iter().find(|(spec, _)| !ids.insert(&spec.id)) {
         return Err(conflict(twin, format!("the id `{}` is already mounted", twin.id)));
     }
-    let stacks = stacks(&specs)?;
+    let slots = slots(specs)?;
     let mut plan = Plan::with_capacity(specs.len());
-    for spec in &specs {
-        let providers = spec.imports.iter().map(|import| resolve(spec, import, &stacks));
-        plan.push(Wired { spec: spec.clone(), providers: providers.collect::<Result<_, _>>()? });
+    for (position, &(spec, home)) in specs.iter().enumerate() {
+        let providers = spec
+            .imports
+            .iter()
+            .map(|import| resolve(spec, position, import, slots.get(&slot(home, import))));
+        let is_front = |export: &&Interface| {
+            let stack = slots.get(&(&*export.name, None)).and_then(|slot| slot.get(&export.key()));
+            stack.and_then(|stack| stack.first()).is_some_and(|layer| layer.spec.id == spec.id)
+        };
+        let fronts = spec
+            .exports
+            .iter()
+            .filter(is_front)
+            .flat_map(|export| [export.name.clone(), export.key()]);
+        plan.push(Wired {
+            spec: spec.clone(),
+            providers: providers.collect::<Result<_, _>>()?,
+            fronts: fronts.collect(),
+        });
     }
     refuse_cycles(&plan)?;
     Ok(plan)
@@ -56,43 +78,65 @@ struct Layer<'a> {
     spec: &'a Spec,
     export: &'a Interface,
     wraps: bool,
+    /// Its place in the file.
+    position: usize,
 }
 
-/// For each service key: its wrappers in file order, outermost first, and then its provider.
+/// For each version of a service: its wrappers in file order, outermost first, and then its provider.
 type Stacks<'a> = BTreeMap<String, Vec<Layer<'a>>>;
 
-fn stacks(specs: &[Arc<Spec>]) -> Result<Stacks<'_>, Conflict> {
-    let mut stacks = Stacks::new();
-    for spec in specs {
+/// A service's name, and the label of an `isolate`.
+type Slot<'a> = (&'a str, Option<&'a String>);
+
+fn slot<'a>(home: &'a Spec, service: &'a Interface) -> Slot<'a> {
+    (&service.name, home.isolate.get(&service.name))
+}
+
+fn slots<'a>(specs: &[Placed<'a>]) -> Result<HashMap<Slot<'a>, Stacks<'a>>, Conflict> {
+    let mut slots: HashMap<Slot, Stacks> = HashMap::new();
+    for (position, &(spec, home)) in specs.iter().enumerate() {
         for export in &spec.exports {
             let (key, name) = (export.key(), &export.name);
-            let wraps = spec.imports.iter().any(|import| import.key() == key);
+            let wraps = spec.imports.iter().any(|import| !import.awaited && import.key() == key);
             if (wraps || name.starts_with("cordis:")) && !covers(&spec.authority.provides, name) {
                 let action = format!("{} `{name}`", if wraps { "wrap" } else { "provide" });
                 let line = format!("provide: [{name}]");
                 return Err(conflict(spec, refusal(&spec.id, &action, &line)));
             }
-            let stack = stacks.entry(key).or_default();
+            let stack = slots.entry(slot(home, export)).or_default().entry(key).or_default();
             let base = stack.last().filter(|layer| !layer.wraps);
             if let (Some(base), false) = (base, wraps) {
                 let (first, second) = (&base.spec.id, &spec.id);
                 let message = format!(
-                    "`{first}` and `{second}` both provide `{name}`. Remove or disable one of them"
+                    "`{first}` and `{second}` both provide `{name}`. Remove, disable or isolate one of them"
                 );
                 return Err(conflict(spec, message));
             }
-            stack.insert(stack.len() - usize::from(base.is_some()), Layer { spec, export, wraps });
+            stack.insert(
+                stack.len() - usize::from(base.is_some()),
+                Layer { spec, export, wraps, position },
+            );
         }
     }
-    Ok(stacks)
+    Ok(slots)
 }
 
-fn resolve(spec: &Spec, import: &Interface, stacks: &Stacks) -> Result<Option<Id>, Conflict> {
+fn resolve(
+    spec: &Spec,
+    position: usize,
+    import: &Interface,
+    stacks: Option<&Stacks>,
+) -> Result<Option<Id>, Conflict> {
     let (id, name) = (&spec.id, &import.name);
+    let Some((stacks, other)) =
+        stacks.zip(stacks.and_then(|stacks| stacks.values().flatten().next()))
+    else {
+        return Ok(None);
+    };
+    if import.awaited {
+        return Ok(Some(other.spec.id.clone()));
+    }
     let Some(stack) = stacks.get(&import.key()) else {
-        let similar = stacks.range(name.clone()..).take_while(|(key, _)| key.starts_with(name));
-        let mut layers = similar.flat_map(|(_, stack)| stack);
-        let Some(other) = layers.find(|layer| layer.export.name == *name) else { return Ok(None) };
         let message = format!(
             "`{id}` imports `{}`, but `{}` provides `{}`. Rebuild one against the other's WIT",
             import.key(),
@@ -101,7 +145,8 @@ fn resolve(spec: &Spec, import: &Interface, stacks: &Stacks) -> Result<Option<Id
         );
         return Err(conflict(spec, message));
     };
-    let own = stack.iter().position(|layer| layer.spec.id == *id);
+    let own =
+        stack.binary_search_by_key(&(false, position), |layer| (!layer.wraps, layer.position)).ok();
     let below = &stack[own.map_or(0, |own| own + 1)..];
     let Some(provider) = below.first() else { return Ok(None) };
 
@@ -112,7 +157,7 @@ fn resolve(spec: &Spec, import: &Interface, stacks: &Stacks) -> Result<Option<Id
     }
     for (function, wanted) in &import.functions {
         let offered = provider.export.functions.get(function);
-        if offered != Some(wanted) {
+        if !offered.is_some_and(|offered| offered == wanted || offered.is_empty()) {
             let message = format!(
                 "`{id}` and `{}` disagree on `{function}` of `{name}`. Rebuild one against the \
                  other's WIT\n  imported: {wanted}\n  provided: {}",

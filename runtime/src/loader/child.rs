@@ -1,6 +1,9 @@
 //! Loads the entries that a plugin mounts, none of which may have more than that plugin has.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
@@ -9,14 +12,16 @@ use tokio::sync::Mutex;
 use super::{
     Grants, Untrusted,
     entry::Entry,
+    groups::Placement,
     hmr,
+    inputs::Inputs,
     library::{self, BUILTIN},
     resolve::Resolver,
-    yaml::{self, Inputs, Place},
+    yaml::{self, Place},
 };
 use crate::{
     capabilities::{folder::resolve, mount, trust::Input},
-    kernel::{self, Error, Spec, refusal},
+    kernel::{self, Error, Json, Spec, refusal},
     wasm::Limits,
 };
 
@@ -25,6 +30,7 @@ pub(super) struct Parent {
     pub id: String,
     pub grants: Grants,
     pub limits: Limits,
+    pub intercept: BTreeMap<String, Vec<Json>>,
     pub resolver: Arc<Resolver>,
     /// Compiling is not counted against any limit, so a parent gets one compilation at a time.
     pub turn: Mutex<()>,
@@ -62,6 +68,16 @@ impl Parent {
             "a child cannot be disabled, or be {}",
             hmr::NAME
         );
+
+        // Either would be a way into the slots and the settings of others.
+        ensure!(
+            !entry.fields.contains_key("isolate") && !entry.fields.contains_key("intercept"),
+            "a child has its parent's `isolate` and `intercept`, and none of its own"
+        );
+        entry.placement = Placement::of(
+            &entry,
+            &Placement { intercept: self.intercept.clone(), ..Placement::default() },
+        )?;
 
         let (mut read, mut binaries) = (Inputs::default(), HashMap::new());
         for (name, node) in entry.plugins() {

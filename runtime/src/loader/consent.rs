@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::{CONFIG, Config, DEFAULT_CONFIG, Loader, yaml::Inputs};
+use super::{Base, CONFIG, Config, DEFAULT_CONFIG, Loader, inputs::Inputs};
 use crate::capabilities::{
     folder::normalize,
     trust::{Doubt, Input},
@@ -60,8 +60,8 @@ impl Loader {
         let trust = &self.machine.trust;
         let mut inputs = self.trust_inputs(&read, false);
         // One that is missing, is a folder or is a plugin has not been read as a config.
-        if let Some(path) =
-            self.sources.config.as_ref().map(|file| normalize(&self.machine.workspace.join(file)))
+        if let Base::Named(file) = &self.sources.base
+            && let path = normalize(&self.machine.workspace.join(file))
             && !inputs.iter().any(|input| input.path == path)
         {
             inputs.push(Input { fingerprint: trust.fingerprint(&path), path, found: false });
@@ -77,8 +77,9 @@ impl Loader {
     }
 
     fn inputs_at_start(&self, config: &Config) -> Vec<Input> {
-        let mut inputs = self.trust_inputs(&config.inputs, self.sources.found);
-        if self.sources.config.is_none() {
+        let mut inputs =
+            self.trust_inputs(&config.inputs, matches!(self.sources.base, Base::Found(_)));
+        if self.sources.base == Base::Shipped {
             // Deleting the user's config would bring the default one in.
             inputs.push(Input {
                 path: self.machine.workspace.join(CONFIG),

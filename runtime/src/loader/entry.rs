@@ -1,14 +1,33 @@
 //! One row of `cordis.yml`, as it was written.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use cordis_schema::Violation;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::yaml::{Node, Place, Shape};
+use super::{
+    groups::Placement,
+    variables,
+    yaml::{Node, Place, Shape, convert},
+};
 
-const KEYS: [&str; 7] = ["id", "name", "config", "disabled", "grants", "limits", "sha256"];
+const KEYS: [&str; 10] = [
+    "id",
+    "name",
+    "config",
+    "disabled",
+    "grants",
+    "limits",
+    "inject",
+    "isolate",
+    "intercept",
+    "sha256",
+];
 
 /// Each field keeps its own place, as a patch may have replaced it.
 pub(super) struct Entry {
@@ -16,8 +35,12 @@ pub(super) struct Entry {
     pub place: Place,
     pub name: Node,
     pub disabled: bool,
-    /// The fields other than those above.
+    /// All but `id` and `name`.
     pub fields: BTreeMap<String, Node>,
+    /// What it holds, if it is a group or an include.
+    pub children: Option<Vec<Entry>>,
+    /// Filled in when the groups are flattened.
+    pub placement: Placement,
 }
 
 impl Entry {
@@ -25,7 +48,8 @@ impl Entry {
     pub fn named(name: &str, place: Place) -> Self {
         let (id, name) =
             (id_for(name), Node { place: place.clone(), shape: Shape::Value(name.into()) });
-        Self { id, place, name, disabled: false, fields: BTreeMap::new() }
+        let (disabled, fields, children, placement) = Default::default();
+        Self { id, place, name, disabled, fields, children, placement }
     }
 
     pub fn parse(row: &Node) -> Result<Self> {
@@ -63,8 +87,13 @@ impl Entry {
                 ("id", _) => {}
                 ("name", Shape::Value(Value::String(_))) => self.name = node.clone(),
                 ("name", _) => bail!(wrong("expected builtin:NAME or the path of a .wasm file")),
-                ("disabled", Shape::Value(Value::Bool(disabled))) => self.disabled = *disabled,
-                ("disabled", _) => bail!(wrong("expected true or false")),
+                ("disabled", _) => {
+                    let mut node = node.clone();
+                    variables::expand(&mut node, &mut BTreeSet::new())?;
+                    self.disabled =
+                        node.value().as_bool().ok_or_else(|| wrong("expected true or false"))?;
+                    self.fields.insert(key.clone(), node);
+                }
                 (key, _) if !KEYS.contains(&key) => {
                     bail!(wrong(&cordis_schema::unknown_key(key, KEYS)))
                 }
@@ -77,6 +106,12 @@ impl Entry {
 
     pub fn name(&self) -> &str {
         self.name.text().unwrap_or_default()
+    }
+
+    /// Reads the field `key`, which may be missing.
+    pub fn field<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
+        let value = self.fields.get(key).map(|node| convert(node.value())).transpose();
+        Ok(value.map_err(|violation| self.refuse(key, violation))?.unwrap_or_default())
     }
 
     /// The built-in whose grants the entry asks for.
@@ -104,6 +139,8 @@ impl Entry {
 
 /// The id of an entry that gives none: `builtin:tracer` is `tracer`, and `./my/date.wasm` is `date`.
 fn id_for(name: &str) -> String {
-    let stem = Path::new(name.trim_start_matches("builtin:")).file_stem().unwrap_or_default();
+    let stem = Path::new(name.trim_start_matches("builtin:").trim_start_matches("cordis:"))
+        .file_stem()
+        .unwrap_or_default();
     stem.to_string_lossy().replace(|c: char| !c.is_alphanumeric() && !"_.".contains(c), "-")
 }

@@ -22,6 +22,7 @@ pub struct Grants {
     pub process: Option<process::Grant>,
     pub env: Vec<String>,
     pub terminal: bool,
+    pub graph: bool,
     pub mount: bool,
     pub r#use: Vec<String>,
     pub provide: Vec<String>,
@@ -76,6 +77,7 @@ impl Grants {
             process,
             env,
             terminal,
+            graph,
             mount,
             r#use,
             provide,
@@ -95,6 +97,7 @@ impl Grants {
             ("process", process.is_none() || *process == other.process),
             ("env", env.iter().all(|name| other.env.contains(name))),
             ("terminal", *terminal <= other.terminal),
+            ("graph", *graph <= other.graph),
             ("mount", *mount <= other.mount),
             ("use", covers_all(&other.r#use, r#use)),
             ("provide", covers_all(&other.provide, provide)),
@@ -132,8 +135,8 @@ impl Grants {
             .iter()
             .filter_map(|grant| grant.bearer_env.as_ref())
             .for_each(|name| machine.keep_secret(name));
-        let Self { fs, http, process, env, terminal, .. } = self.clone();
-        Granted { machine: machine.clone(), fs, http, process, env, terminal, mount }
+        let Self { fs, http, process, env, terminal, graph, .. } = self.clone();
+        Granted { machine: machine.clone(), fs, http, process, env, terminal, graph, mount }
     }
 }
 

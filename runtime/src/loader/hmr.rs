@@ -26,6 +26,8 @@ use crate::{
 };
 
 pub(super) const NAME: &str = "builtin:hmr";
+/// How long a reload waits for calls in flight, by default.
+pub(super) const DRAIN: Duration = Duration::from_secs(60);
 /// A save is over when its files have been left alone for this long.
 const QUIET: Duration = Duration::from_millis(20);
 /// The same, while a file is still open for writing. Half a file can be a valid config.
@@ -50,7 +52,7 @@ impl Watch {
 }
 
 pub(super) fn manifest() -> Manifest {
-    let drain = json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX, "default": 60_000 });
+    let drain = json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX, "default": DRAIN.as_millis() });
     Manifest {
         description: "Applies each save of the config, its patches and its .wasm files".into(),
         config: Some(

@@ -2,17 +2,23 @@
 
 use std::{
     collections::HashMap,
+    fmt::Write,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     entry::Entry,
+    groups::{self, Reader, rows},
+    hmr,
+    inputs::Inputs,
     library,
-    yaml::{self, Inputs, Node, Place, Shape},
+    yaml::{self, Node, Place, Shape},
 };
+use crate::{capabilities::folder::normalize, kernel::Spec};
 
 /// The `cordis.yml` that the program ships with.
 pub const DEFAULT_CONFIG: &str = include_str!("../../../cordis.yml");
@@ -23,18 +29,43 @@ pub const CONFIG: &str = "cordis.yml";
 /// What to load. Paths are relative to the workspace. Later layers win.
 #[derive(Clone, Default)]
 pub struct Sources {
-    /// The list of entries. None stands for [`DEFAULT_CONFIG`].
-    pub config: Option<PathBuf>,
-    /// Whether `config` was only found in the workspace. Its content must then be trusted.
-    pub found: bool,
-    /// Lists of `{id, fields…}` and `{insert: [entries]}`.
-    pub patches: Vec<PathBuf>,
+    /// The first layer.
+    pub base: Base,
+    /// The layers on top of it.
+    pub patches: Vec<Patch>,
     /// Components to mount at the end, with no config and no grants.
     pub plugins: Vec<PathBuf>,
+    /// Entries that a program adds at the end.
+    pub entries: Vec<Value>,
+    /// Native plugins, which come after all entries.
+    pub natives: Vec<Arc<Spec>>,
     /// Changes asked for by flags.
     pub overrides: Vec<Override>,
     /// Whether to leave out the entries that watch files.
     pub unwatched: bool,
+}
+
+/// A list of entries.
+#[derive(Clone, Default, PartialEq)]
+pub enum Base {
+    /// One with none.
+    #[default]
+    Empty,
+    /// [`DEFAULT_CONFIG`].
+    Shipped,
+    /// A file that the user named.
+    Named(PathBuf),
+    /// A file that was only found in the workspace. Its content must be trusted.
+    Found(PathBuf),
+}
+
+/// A list of `{id, fields…}` and `{insert: [entries]}`.
+#[derive(Clone)]
+pub struct Patch {
+    /// Its file.
+    pub path: PathBuf,
+    /// Whether the file may be missing.
+    pub optional: bool,
 }
 
 /// A flag's change to one entry.
@@ -55,108 +86,137 @@ pub struct Override {
 }
 
 impl Sources {
-    pub(super) fn entries(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
-        let base = match &self.config {
-            Some(file) => inputs.yaml(file, workspace)?,
-            None => yaml::parse(
-                DEFAULT_CONFIG.as_bytes(),
-                Place::new("the default config".into(), workspace),
-            )?,
+    /// All entries with their groups, after every layer and with their variables expanded.
+    pub(super) fn layered(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
+        let from = |label: &str| Place::new(label.into(), workspace);
+        let base = match &self.base {
+            Base::Empty => Node::of(json!([]), &from("")),
+            Base::Shipped => yaml::parse(DEFAULT_CONFIG.as_bytes(), from("the default config"))?,
+            Base::Named(file) | Base::Found(file) => inputs.yaml(file, workspace)?,
         };
-        let mut list = List::default();
-        list.insert(&base)?;
-        let named =
-            list.entries.iter().map(|entry| library::key(entry.name(), &entry.name.place).into());
-        inputs.of_config = inputs.paths().into_iter().chain(named).collect();
-        for file in &self.patches {
-            rows(&inputs.yaml(file, workspace)?)?.iter().try_for_each(|row| list.patch(row))?;
+        let mut reader = Reader::new(inputs, workspace);
+        let mut entries = reader.list(&base)?;
+        for Patch { path, optional } in &self.patches {
+            match reader.inputs.yaml(path, workspace) {
+                Err(_) if *optional && !workspace.join(path).exists() => {}
+                list => rows(&list?)?
+                    .iter()
+                    .try_for_each(|row| patch(&mut entries, row, &mut reader))?,
+            }
         }
         for file in &self.plugins {
-            let place = Place::new("--plugin".into(), workspace);
-            let mut entry = Entry::named(&file.display().to_string(), place);
-            while list.index.contains_key(&entry.id) {
+            let mut entry = Entry::named(&file.display().to_string(), from("--plugin"));
+            while groups::find(&mut entries, &entry.id).is_some() {
                 entry.id += "-plugin";
             }
-            list.push(entry)?;
+            entries.push(entry);
         }
-        self.overrides.iter().try_for_each(|change| list.set(change, workspace))?;
-        list.entries.retain(|entry| !(self.unwatched && entry.name() == super::hmr::NAME));
-        Ok(list.entries)
+        entries.extend(reader.list(&Node::of(json!(self.entries), &from("mount")))?);
+        self.overrides
+            .iter()
+            .try_for_each(|change| change.apply(&mut entries, from(change.flag)))?;
+        refuse_twins(&entries)?;
+        groups::expand(&mut entries, inputs)?;
+        Ok(entries)
+    }
+
+    /// The enabled plugins, in file order.
+    pub(super) fn plugins(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
+        let mut plugins = Vec::new();
+        groups::flatten(self.layered(inputs, workspace)?, &Default::default(), &mut plugins)?;
+        plugins.retain(|entry| !(self.unwatched && entry.name() == hmr::NAME));
+        // Whatever is neither a patch nor named by one or by a flag came with the config.
+        let is_patch =
+            |place: &Place| self.patches.iter().any(|patch| patch.path == Path::new(place.label()));
+        let own = plugins
+            .iter()
+            .filter(|entry| entry.name.place.is_in_file() && !is_patch(&entry.name.place));
+        inputs.of_config = inputs.paths().into_iter().collect();
+        for Patch { path, .. } in &self.patches {
+            inputs.of_config.remove(&normalize(&workspace.join(path)));
+        }
+        inputs
+            .of_config
+            .extend(own.map(|entry| library::key(entry.name(), &entry.name.place).into()));
+        Ok(plugins)
     }
 }
 
-#[derive(Default)]
-struct List {
-    entries: Vec<Entry>,
-    index: HashMap<String, usize>,
-}
-
-fn rows(node: &Node) -> Result<&[Node]> {
-    let Shape::List(rows) = &node.shape else {
-        bail!("{}: expected a list. Start each item with `- `", node.place);
-    };
-    Ok(rows)
-}
-
-impl List {
-    fn insert(&mut self, node: &Node) -> Result<()> {
-        rows(node)?.iter().try_for_each(|row| self.push(Entry::parse(row)?))
-    }
-
-    fn push(&mut self, entry: Entry) -> Result<()> {
-        if let Some(earlier) = self.index.insert(entry.id.clone(), self.entries.len()) {
-            let (place, id, earlier) = (&entry.place, &entry.id, &self.entries[earlier].place);
+fn refuse_twins(entries: &[Entry]) -> Result<()> {
+    let mut places = HashMap::new();
+    for Entry { id, place, .. } in groups::walk(entries) {
+        if let Some(earlier) = places.insert(id, place) {
             bail!(
                 "{place}: the id `{id}` is already used at {earlier}. Give one of them another `id`"
             );
         }
-        self.entries.push(entry);
-        Ok(())
     }
+    Ok(())
+}
 
-    fn patch(&mut self, row: &Node) -> Result<()> {
-        let place = &row.place;
-        if let (Some(entries), Shape::Map(fields)) = (row.get("insert"), &row.shape) {
-            ensure!(fields.len() == 1, "{place}: `insert` must be the only key of its item");
-            return self.insert(entries);
-        }
-        let id = row.get("id").and_then(Node::text);
-        let id =
-            id.with_context(|| format!("{place}: expected `id: ENTRY` or `insert: [entries]`"))?;
-        let Some(&at) = self.index.get(id) else {
-            let hint = match cordis_schema::closest(id, self.index.keys().map(String::as_str)) {
-                Some(meant) => format!("Did you mean `{meant}`?"),
-                None => "To add one, put it under `insert:`".into(),
-            };
-            bail!("{place}: there is no entry `{id}` to patch. {hint}");
+fn patch(entries: &mut Vec<Entry>, row: &Node, reader: &mut Reader) -> Result<()> {
+    let place = &row.place;
+    if let (Some(list), Shape::Map(fields)) = (row.get("insert"), &row.shape) {
+        ensure!(fields.len() == 1, "{place}: `insert` must be the only key of its item");
+        return reader.list(list).map(|inserted| entries.extend(inserted));
+    }
+    let id = row.get("id").and_then(Node::text);
+    let id = id.with_context(|| format!("{place}: expected `id: ENTRY` or `insert: [entries]`"))?;
+    let Some(entry) = groups::find(entries, id) else {
+        let hint = match cordis_schema::closest(id, groups::walk(entries).map(|entry| &*entry.id)) {
+            Some(meant) => format!("Did you mean `{meant}`?"),
+            None => "To add one, put it under `insert:`".into(),
         };
-        self.entries[at].patch(row)
+        bail!("{place}: there is no entry `{id}` to patch. {hint}");
+    };
+    entry.patch(row)?;
+    // Otherwise what it holds keeps the earlier patches.
+    if entry.children.is_none() || row.get("name").or(row.get("config")).is_some() {
+        reader.fill(entry)?;
     }
+    Ok(())
+}
 
-    fn set(&mut self, change: &Override, workspace: &Path) -> Result<()> {
-        let Override { flag, id, name, key, value, voids } = change;
-        let place = Place::new((*flag).into(), workspace);
+impl Override {
+    fn apply(&self, entries: &mut Vec<Entry>, place: Place) -> Result<()> {
+        let Self { flag, id, name, key, value, voids } = self;
         if let Some(name) = name {
             let fresh = Entry { id: (*id).into(), ..Entry::named(name, place.clone()) };
-            match self.index.get(*id).map(|&at| &mut self.entries[at]) {
-                Some(entry) if entry.name() == *name => entry.disabled = false,
+            match groups::find(entries, id) {
+                Some(entry) if entry.name() == *name && !entry.disabled => {}
                 Some(entry) => *entry = fresh,
-                None => self.push(fresh)?,
+                None => entries.push(fresh),
             }
         }
-        let entry =
-            self.index.get(*id).map(|&at| &mut self.entries[at]).filter(|entry| !entry.disabled);
+        let entry = groups::find(entries, id).filter(|entry| !entry.disabled);
         let entry =
             entry.with_context(|| format!("{flag} needs an enabled entry with the id `{id}`"))?;
-        let node = |shape| Node { place: place.clone(), shape };
         let config =
-            entry.fields.entry("config".into()).or_insert_with(|| node(Shape::Map(Vec::new())));
+            entry.fields.entry("config".into()).or_insert_with(|| Node::of(json!({}), &place));
         let changed = config.get(key).is_none_or(|old| old.value() != *value);
         if let Shape::Map(fields) = &mut config.shape {
             fields
                 .retain(|(field, _)| field != key && !(changed && Some(field.as_str()) == *voids));
-            fields.push(((*key).into(), node(Shape::Value(value.clone()))));
+            fields.push(((*key).into(), Node::of(value.clone(), &place)));
         }
         Ok(())
+    }
+}
+
+/// Writes `entries` as YAML, with the place that set each row. An include is shown as a group.
+pub(super) fn show(entries: &[Entry], indent: &str, text: &mut String) {
+    for entry in entries {
+        let _ = writeln!(text, "{indent}- id: {}  # {}", json!(entry.id), entry.place);
+        let name = if entry.children.is_some() { json!(groups::GROUP) } else { entry.name.value() };
+        let _ = writeln!(text, "{indent}  name: {name}  # {}", entry.name.place);
+        for (key, node) in &entry.fields {
+            match entry.children.as_ref().filter(|_| key == "config") {
+                Some(children) => {
+                    let _ = writeln!(text, "{indent}  config:  # {}", node.place);
+                    show(children, &format!("{indent}    "), text);
+                }
+                None => _ = writeln!(text, "{indent}  {key}: {}  # {}", node.value(), node.place),
+            }
+        }
     }
 }

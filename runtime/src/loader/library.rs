@@ -7,10 +7,7 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{
-    Manifest, hmr,
-    yaml::{Inputs, Place},
-};
+use super::{Manifest, hmr, inputs::Inputs, yaml::Place};
 use crate::{
     capabilities::{Granted, Machine, Sandbox, folder::normalize},
     wasm::{Binary, Code, Engine},

@@ -1,7 +1,10 @@
 //! What a plugin says about itself.
 
+use cordis_schema::Violation;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+
+use super::yaml::{Node, Shape};
 
 /// The result of a plugin's `manifest` export, which `wit/kernel` describes.
 #[derive(Debug, Default, Deserialize)]
@@ -11,7 +14,7 @@ pub struct Manifest {
     pub description: String,
     /// The JSON Schema of its config.
     pub config: Option<Value>,
-    /// Imports that the file need not provide.
+    /// Imports that it can run without.
     pub optional: Vec<String>,
     /// Exports that need no `use` grant.
     pub open: Vec<String>,
@@ -25,14 +28,27 @@ pub struct Manifest {
 
 impl Manifest {
     /// Fills in the defaults of `config`, and checks it.
-    pub(super) fn configure(
-        &self,
-        config: Option<Value>,
-    ) -> Result<Value, cordis_schema::Violation> {
-        let mut config = config.unwrap_or_else(|| json!({}));
-        if let Some(schema) = &self.config {
-            cordis_schema::fill_defaults(schema, &mut config);
-            cordis_schema::check(schema, &config)?;
+    pub(super) fn configure(&self, written: Option<&Node>) -> Result<Value, Violation> {
+        let mut config = written.map_or_else(|| json!({}), Node::value);
+        let Some(schema) = &self.config else { return Ok(config) };
+        cordis_schema::fill_defaults(schema, &mut config);
+        while let Err(violation) = cordis_schema::check(schema, &config) {
+            // A variable that looks like a number may have been meant as text.
+            let guessed = written.is_some_and(|node| {
+                matches!(node.nearest(&violation.path).shape, Shape::Guessed(_))
+            });
+            let pointer: String = violation
+                .path
+                .iter()
+                .map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+                .collect();
+            let is_mistyped = |value: &&mut Value| {
+                guessed && !value.is_string() && violation.message.contains("expected string")
+            };
+            match config.pointer_mut(&pointer).filter(is_mistyped) {
+                Some(value) => *value = value.to_string().into(),
+                None => return Err(violation),
+            }
         }
         Ok(config)
     }

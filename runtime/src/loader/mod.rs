@@ -7,32 +7,32 @@ mod child;
 mod consent;
 mod entry;
 mod grants;
+mod groups;
 mod hmr;
+mod inputs;
 mod layers;
 mod library;
 mod manifest;
 mod reload;
 mod resolve;
+mod variables;
 mod yaml;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use futures::future::try_join_all;
 
 pub use self::{
     consent::Untrusted,
     grants::Grants,
-    layers::{CONFIG, DEFAULT_CONFIG, Override, Sources},
+    layers::{Base, CONFIG, DEFAULT_CONFIG, Override, Patch, Sources},
     library::{Inspected, Progress},
     manifest::Manifest,
+    reload::Mounted,
     resolve::Resolved,
 };
-use self::{
-    library::Library,
-    resolve::Resolver,
-    yaml::{Inputs, Place},
-};
+use self::{inputs::Inputs, library::Library, resolve::Resolver, yaml::Place};
 use crate::{
     capabilities::Machine,
     kernel::{self, Id, Kernel, Spec},
@@ -51,13 +51,9 @@ pub struct Config {
     pub entries: Vec<Resolved>,
     /// For each entry, the entry that serves each of its imports.
     pub providers: Vec<Vec<Option<Id>>>,
+    /// Those of the entries, and then the native ones.
+    specs: Vec<Arc<Spec>>,
     inputs: Inputs,
-}
-
-impl Config {
-    fn specs(&self) -> Vec<Arc<Spec>> {
-        self.entries.iter().map(|entry| entry.spec.clone()).collect()
-    }
 }
 
 impl Loader {
@@ -79,6 +75,17 @@ impl Loader {
         let record = self.machine.trust.record_path();
         self.resolver.watch.set_files(inputs.paths().into_iter().chain([record]).collect());
         config
+    }
+
+    /// The entries that the layers come to, as YAML, with the place that set each row.
+    pub fn show(&self) -> Result<String> {
+        let mut text = String::new();
+        layers::show(
+            &self.sources.layered(&mut Inputs::default(), &self.machine.workspace)?,
+            "",
+            &mut text,
+        );
+        Ok(text)
     }
 
     /// Compiles the plugin called `name`, as an entry would name it, without mounting it.
@@ -105,14 +112,12 @@ impl Loader {
             }
             self.accept(&config)?;
         }
-        kernel.apply(config.specs(), Duration::ZERO).await?;
-        let task = tokio::spawn(reload::on_save(self, config, kernel.clone()));
-        Ok(Mounted { reloads: task.abort_handle(), kernel: kernel.clone() })
+        kernel.apply(config.specs.clone(), Duration::ZERO).await?;
+        Ok(Mounted::new(self, config, kernel.clone()))
     }
 
     async fn load_from(&self, inputs: &mut Inputs, progress: &dyn Progress) -> Result<Config> {
-        let entries = self.sources.entries(inputs, &self.machine.workspace)?;
-        let entries: Vec<_> = entries.into_iter().filter(|entry| !entry.disabled).collect();
+        let entries = self.sources.plugins(inputs, &self.machine.workspace)?;
         let mut binaries = HashMap::new();
         for entry in &entries {
             for (name, node) in entry.plugins() {
@@ -125,28 +130,20 @@ impl Loader {
             entries.iter().map(|entry| self.resolver.resolve(entry, &binaries, &batch, None));
         let resolved = try_join_all(resolved).await?;
         batch.finish();
-        let specs = resolved.iter().map(|entry| entry.spec.clone()).collect();
-        let providers = kernel::check(specs).map_err(|conflict| {
+        if let Some(name) = inputs.variables.iter().find(|name| self.machine.is_secret(name)) {
+            bail!(
+                "${{{name}}} would hand a credential to a plugin. The host adds it to requests by itself"
+            );
+        }
+        let specs = resolved.iter().map(|entry| &entry.spec).chain(&self.sources.natives);
+        let specs: Vec<_> = specs.cloned().collect();
+        let providers = kernel::check(specs.clone()).map_err(|conflict| {
             let entry = entries.iter().find(|entry| *entry.id == *conflict.entry);
             anyhow::Error::new(conflict)
                 .context(entry.map(|e| e.place.to_string()).unwrap_or_default())
         })?;
         let folders = resolved.iter().flat_map(|entry| entry.grants.folders());
         inputs.folders = folders.map(|folder| (folder.path.clone(), folder.real.clone())).collect();
-        Ok(Config { entries: resolved, providers, inputs: inputs.clone() })
-    }
-}
-
-/// A config that is running.
-pub struct Mounted {
-    reloads: tokio::task::AbortHandle,
-    kernel: Kernel,
-}
-
-impl Mounted {
-    /// Stops applying saves, and shuts the kernel down.
-    pub async fn shutdown(self) {
-        self.reloads.abort();
-        self.kernel.shutdown().await;
+        Ok(Config { entries: resolved, providers, specs, inputs: inputs.clone() })
     }
 }

@@ -1,72 +1,136 @@
-//! Applies a save to the running tree, all or nothing.
+//! Changes a running tree, all or nothing.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
+use tokio::{sync::Mutex, task::AbortHandle};
 
-use super::{Config, Loader};
-use crate::kernel::{Id, Kernel, State};
+use super::{Config, Loader, Sources, hmr};
+use crate::kernel::{Id, Json, Kernel, State, Status};
+
+/// A config that is running.
+pub struct Mounted {
+    running: Arc<Mutex<Running>>,
+    kernel: Kernel,
+    on_save: AbortHandle,
+}
+
+struct Running {
+    loader: Loader,
+    config: Config,
+    kernel: Kernel,
+}
+
+impl Mounted {
+    pub(super) fn new(loader: Loader, config: Config, kernel: Kernel) -> Self {
+        let running = Arc::new(Mutex::new(Running { loader, config, kernel: kernel.clone() }));
+        Self { on_save: tokio::spawn(on_save(running.clone())).abort_handle(), running, kernel }
+    }
+
+    /// Loads again after `change`, and applies that. On an error, sources and tree stay as they were.
+    pub async fn reload(&self, change: impl FnOnce(&mut Sources) -> Result<()>) -> Result<()> {
+        let running = &mut *self.running.lock().await;
+        let before = running.loader.sources.clone();
+        let outcome = async {
+            change(&mut running.loader.sources)?;
+            let config = running.load().await?;
+            running.replace(config, hmr::DRAIN).await
+        };
+        outcome.await.map(drop).inspect_err(|_| running.loader.sources = before)
+    }
+
+    /// Stops applying saves, and shuts the kernel down.
+    pub async fn shutdown(self) {
+        self.on_save.abort();
+        self.kernel.shutdown().await;
+    }
+}
 
 /// What a config comes to. Two saves with the same outline need no reload.
-type Outline = Vec<(Id, [u8; 32])>;
+type Outline = Vec<(Id, ([u8; 32], Json, Vec<Option<Id>>))>;
 
 fn outline(config: &Config) -> Outline {
-    config.entries.iter().map(|entry| (entry.spec.id.clone(), entry.spec.revision)).collect()
+    let entries = config.specs.iter().zip(config.providers.clone());
+    entries
+        .map(|(spec, providers)| (spec.id.clone(), (spec.revision, spec.config.clone(), providers)))
+        .collect()
 }
 
 /// Runs for as long as the config is mounted.
-pub(super) async fn on_save(loader: Loader, mut running: Config, kernel: Kernel) {
-    let mut saves = loader.resolver.watch.saves.subscribe();
+async fn on_save(running: Arc<Mutex<Running>>) {
+    let watch = running.lock().await.loader.resolver.watch.clone();
+    let mut saves = watch.saves.subscribe();
     // The watcher may have started, and spoken, before we were listening.
-    if loader.resolver.watch.is_watching() {
+    if watch.is_watching() {
         saves.mark_changed();
     }
-    let mut last = Ok(outline(&running));
+    // The last save, if it was not applied. It is not tried or reported again.
+    let mut refused = None;
     while saves.changed().await.is_ok() {
         let drain = *saves.borrow_and_update();
-        let loaded =
-            loader.load(&()).await.and_then(|config| match loader.doubts_on_save(&config)? {
-                Some(untrusted) => Err(untrusted.into_error()),
-                None => Ok(config),
-            });
+        let running = &mut *running.lock().await;
+        let loaded = running.load().await;
         let this = loaded.as_ref().map(outline).map_err(|error| format!("{error:#}"));
-        if this == last {
+        if this == refused.clone().unwrap_or_else(|| Ok(outline(&running.config))) {
             continue;
         }
-        last = this;
-        match async { replace(&kernel, &running, loaded?, drain).await }.await {
-            Ok(config) => running = config,
-            Err(error) => tracing::error!("the save was not applied: {error:#}"),
-        }
+        refused = match async { running.replace(loaded?, drain).await }.await {
+            Ok(changes) => {
+                running.kernel.report_pending();
+                tracing::info!("applied the save: {changes}");
+                None
+            }
+            Err(error) => {
+                tracing::error!("the save was not applied: {error:#}");
+                Some(this)
+            }
+        };
     }
 }
 
-async fn replace(kernel: &Kernel, old: &Config, new: Config, drain: Duration) -> Result<Config> {
-    let before: HashMap<_, _> = outline(old).into_iter().collect();
-    let after: HashMap<_, _> = outline(&new).into_iter().collect();
-    let was_down: Vec<Id> =
-        kernel.statuses().into_iter().filter(|s| s.state == State::Failed).map(|s| s.id).collect();
-    kernel.apply(new.specs(), drain).await?;
-    kernel.settled().await;
-
-    let statuses = kernel.statuses();
-    let mut broken =
-        statuses.iter().filter(|s| s.state == State::Failed && !was_down.contains(&s.id));
-    if let Some(broken) = broken.next() {
-        kernel.apply(old.specs(), drain).await?;
-        kernel.settled().await;
-        bail!("`{}` failed to start, so the previous plugins are back", broken.id);
+impl Running {
+    async fn load(&self) -> Result<Config> {
+        let config = self.loader.load(&()).await?;
+        self.loader
+            .doubts_on_save(&config)?
+            .map_or(Ok(config), |untrusted| Err(untrusted.into_error()))
     }
-    kernel.report_pending();
-    let change = |(id, revision): (Id, _)| match (before.get(&id), after.contains_key(&id)) {
-        (None, _) => Some(format!("added {id}")),
-        (Some(_), false) => Some(format!("removed {id}")),
-        (Some(old), true) => (*old != revision).then(|| format!("reloaded {id}")),
-    };
-    let removed = outline(old).into_iter().filter(|(id, _)| !after.contains_key(id));
-    let changes: Vec<String> =
-        outline(&new).into_iter().chain(removed).filter_map(change).collect();
-    let changes = if changes.is_empty() { "no entry changed".into() } else { changes.join(", ") };
-    tracing::info!("applied the save: {changes}");
-    Ok(new)
+
+    /// Returns what changed, in words. If anything newly fails to start, the old config comes back.
+    async fn replace(&mut self, new: Config, drain: Duration) -> Result<String> {
+        let failed =
+            || self.kernel.statuses().into_iter().filter(|status| status.state == State::Failed);
+        let was_down: HashSet<Id> = failed().map(|status| status.id).collect();
+        self.kernel.apply(new.specs.clone(), drain).await?;
+        self.kernel.settled().await;
+        if let Some(Status { id, reason, .. }) =
+            failed().find(|status| !was_down.contains(&status.id))
+        {
+            self.kernel.apply(self.config.specs.clone(), drain).await?;
+            self.kernel.settled().await;
+            bail!(
+                "`{id}` failed to start, so the previous plugins are back: {}",
+                reason.unwrap_or_default()
+            );
+        }
+        let old = std::mem::replace(&mut self.config, new);
+        Ok(changes(outline(&old), outline(&self.config)))
+    }
+}
+
+fn changes(old: Outline, new: Outline) -> String {
+    let order: Vec<Id> = old.iter().map(|(id, _)| id.clone()).collect();
+    let mut old: HashMap<_, _> = old.into_iter().collect();
+    let changed = new.into_iter().filter_map(|(id, (revision, config, _))| match old.remove(&id) {
+        None => Some(format!("added {id}")),
+        Some(old) => ((old.0, old.1) != (revision, config)).then(|| format!("reloaded {id}")),
+    });
+    let mut changes: Vec<String> = changed.collect();
+    changes
+        .extend(order.iter().filter(|id| old.contains_key(*id)).map(|id| format!("removed {id}")));
+    if changes.is_empty() { "no entry changed".into() } else { changes.join(", ") }
 }

@@ -8,17 +8,18 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Grants, Manifest,
+    Grants, Inspected, Manifest,
     child::Parent,
     entry::Entry,
     grants,
+    groups::Placement,
     hmr::{self, Watch},
     library::{self, BUILTIN, Batch, Binaries, Library},
     yaml::{Node, convert},
 };
 use crate::{
-    capabilities::Machine,
-    kernel::{Spec, refusal},
+    capabilities::{Machine, mount},
+    kernel::{Interface, Spec, refusal},
     wasm::Limits,
 };
 
@@ -58,9 +59,8 @@ impl Resolver {
         let manifest = loaded
             .as_ref()
             .map_or_else(|| Arc::new(hmr::manifest()), |loaded| loaded.manifest.clone());
-        let config = entry.fields.get("config").map(Node::value);
-        let config =
-            manifest.configure(config).map_err(|violation| entry.refuse("config", violation))?;
+        let config = manifest.configure(entry.fields.get("config"));
+        let config = config.map_err(|violation| entry.refuse("config", violation))?;
 
         // The built-in whose grants and limits this entry starts from.
         let built_in = entry.name().starts_with(BUILTIN);
@@ -85,32 +85,42 @@ impl Resolver {
         let limits = parent.map_or(limits, |parent| limits.within(&parent.limits));
 
         let name = library::key(entry.name(), &entry.name.place);
+        let Placement { inject, isolate, intercept } = entry.placement.clone();
         let revision =
-            Sha256::digest(format!("{:?}", (&name, digest, config.to_string(), &grants, limits)))
+            Sha256::digest(format!("{:?}", (&name, digest, &grants, limits, &inject, &intercept)))
                 .into();
-        let (imports, exports, plugin) = match loaded {
-            Some(loaded) => {
-                let mount = grants.mount.then(|| {
-                    let (id, grants, resolver) = (entry.id.clone(), grants.clone(), self.clone());
-                    Arc::new(Parent { id, grants, limits, resolver, turn: ().into() }) as _
-                });
-                let (code, granted) =
-                    (&loaded.code, Arc::new(grants.capabilities(&self.machine, mount)));
-                (
-                    code.imports.clone(),
-                    code.exports.clone(),
-                    code.plugin(config.to_string().into(), granted, limits),
-                )
+        let (mut imports, exports, plugin) = match loaded {
+            Some(Inspected { code, .. }) => {
+                let granted =
+                    grants.capabilities(&self.machine, self.as_parent(entry, &grants, limits));
+                (code.imports.clone(), code.exports.clone(), code.plugin(granted.into(), limits))
             }
             None => (Vec::new(), Vec::new(), hmr::plugin(&config, self.watch.clone())),
         };
+        for name in &inject {
+            if !imports.iter().any(|import| import.name == *name) {
+                imports.push(Interface {
+                    name: name.clone(),
+                    awaited: true,
+                    ..Interface::default()
+                });
+            }
+        }
         let spec = Spec {
             id: entry.id.as_str().into(),
             name,
             revision,
+            config: config.to_string().into(),
+            isolate,
+            intercept,
             imports,
             exports,
-            optional: manifest.optional.clone(),
+            optional: manifest
+                .optional
+                .iter()
+                .filter(|name| !inject.contains(name))
+                .cloned()
+                .collect(),
             open: manifest.open.clone(),
             skippable: manifest.skippable,
             authority: grants.authority(built_in),
@@ -118,6 +128,24 @@ impl Resolver {
             plugin,
         };
         Ok(Resolved { spec: Arc::new(spec), manifest, grants })
+    }
+
+    /// The entry's `mount` grant, if it has one.
+    fn as_parent(
+        self: &Arc<Self>,
+        entry: &Entry,
+        grants: &Grants,
+        limits: Limits,
+    ) -> Option<Arc<dyn mount::Grant>> {
+        let parent = || Parent {
+            id: entry.id.clone(),
+            grants: grants.clone(),
+            limits,
+            intercept: entry.placement.intercept.clone(),
+            resolver: self.clone(),
+            turn: ().into(),
+        };
+        grants.mount.then(|| Arc::new(parent()) as _)
     }
 }
 

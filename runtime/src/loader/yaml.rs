@@ -1,67 +1,18 @@
-//! Reads files into trees in which every value knows its line.
+//! Parses YAML into trees in which every value knows its line.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     fmt,
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use bytesize::ByteSize;
+use anyhow::{Context as _, Result, anyhow};
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeOwned, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
 use serde_saphyr::Spanned;
-use sha2::{Digest, Sha256};
-
-const MAX_YAML: ByteSize = ByteSize::mib(4);
-
-/// The files that one load has read or tried to read.
-#[derive(Clone, Default)]
-pub(super) struct Inputs {
-    /// With the SHA-256 of each that could be read.
-    pub files: BTreeMap<PathBuf, Option<String>>,
-    /// Those of `files` that are the config itself or are named in it.
-    pub of_config: BTreeSet<PathBuf>,
-    /// The granted folders, and where each leads.
-    pub folders: BTreeMap<PathBuf, PathBuf>,
-}
-
-impl Inputs {
-    /// Returns the content of `path`, which is absolute, and its SHA-256.
-    pub fn read(&mut self, path: &Path, limit: ByteSize) -> Result<(Vec<u8>, String)> {
-        let slot = self.files.entry(path.to_owned()).or_default();
-        let unreadable = || format!("cannot read {}", path.display());
-        // A named pipe would keep us waiting. One that the shell passes as /dev/fd/N is meant.
-        let is_file = std::fs::metadata(path).with_context(unreadable)?.is_file();
-        ensure!(is_file || path.starts_with("/dev"), "{} is not a file", path.display());
-        let (file, mut bytes) = (File::open(path).with_context(unreadable)?, Vec::new());
-        if file.metadata()?.len() <= limit.as_u64() {
-            (&file).take(limit.as_u64() + 1).read_to_end(&mut bytes).with_context(unreadable)?;
-        }
-        let size = file.metadata()?.len().max(bytes.len() as u64);
-        ensure!(size <= limit.as_u64(), "{} is over the limit of {limit}", path.display());
-        let digest = format!("{:x}", Sha256::digest(&bytes));
-        *slot = is_file.then(|| digest.clone());
-        Ok((bytes, digest))
-    }
-
-    pub fn paths(&self) -> Vec<PathBuf> {
-        self.files.keys().cloned().collect()
-    }
-
-    /// Parses the file that the user calls `shown`.
-    pub fn yaml(&mut self, shown: &Path, workspace: &Path) -> Result<Node> {
-        let path = crate::capabilities::folder::normalize(&workspace.join(shown));
-        let (bytes, _) = self.read(&path, MAX_YAML)?;
-        parse(&bytes, Place::new(shown.display().to_string(), path.parent().unwrap_or(workspace)))
-    }
-}
 
 /// Where a value was written.
 #[derive(Clone, Debug)]
@@ -76,8 +27,17 @@ impl Place {
         Self { source: Arc::new((label, folder.to_owned())), line: None }
     }
 
+    pub fn label(&self) -> &str {
+        &self.source.0
+    }
+
     pub fn folder(&self) -> &Path {
         &self.source.1
+    }
+
+    /// Otherwise it came from a flag or from a program.
+    pub fn is_in_file(&self) -> bool {
+        self.line.is_some()
     }
 
     fn on(&self, line: u64) -> Self {
@@ -101,16 +61,31 @@ pub(super) struct Node {
 
 #[derive(Clone, Debug)]
 pub(super) enum Shape {
-    /// A scalar, or any value that did not come from a file.
+    /// A scalar.
     Value(Value),
+    /// A number or boolean that came from a variable, and so may have been meant as text.
+    Guessed(Value),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
 }
 
 impl Node {
+    /// A value that did not come from a file.
+    pub fn of(value: Value, place: &Place) -> Self {
+        let shape = match value {
+            Value::Array(items) => {
+                Shape::List(items.into_iter().map(|item| Self::of(item, place)).collect())
+            }
+            Value::Object(fields) => Shape::Map(
+                fields.into_iter().map(|(key, value)| (key, Self::of(value, place))).collect(),
+            ),
+            scalar => Shape::Value(scalar),
+        };
+        Self { place: place.clone(), shape }
+    }
     pub fn value(&self) -> Value {
         match &self.shape {
-            Shape::Value(value) => value.clone(),
+            Shape::Value(value) | Shape::Guessed(value) => value.clone(),
             Shape::List(items) => items.iter().map(Self::value).collect(),
             Shape::Map(fields) => {
                 fields.iter().map(|(key, node)| (key.clone(), node.value())).collect()
@@ -124,7 +99,7 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Self> {
         match &self.shape {
-            Shape::Value(_) => None,
+            Shape::Value(_) | Shape::Guessed(_) => None,
             Shape::List(items) => items.get(key.parse::<usize>().ok()?),
             Shape::Map(fields) => fields.iter().find(|(name, _)| name == key).map(|(_, node)| node),
         }
@@ -142,7 +117,16 @@ pub(super) fn convert<T: DeserializeOwned>(value: Value) -> Result<T, cordis_sch
     serde_path_to_error::deserialize(value).map_err(|error| {
         let path =
             error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).to_owned());
-        cordis_schema::Violation { path: path.collect(), message: error.inner().to_string() }
+        let message = error.inner().to_string();
+        // serde lists the names that it knows between backticks, after the one that it was given.
+        let names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+        let message = match names.split_first() {
+            Some((key, known)) if message.starts_with("unknown field") => {
+                cordis_schema::unknown_key(key, known.iter().copied())
+            }
+            _ => message,
+        };
+        cordis_schema::Violation { path: path.collect(), message }
     })
 }
 
@@ -166,7 +150,8 @@ pub(super) fn parse(bytes: &[u8], file: Place) -> Result<Node> {
                 Some((line, _)) => {
                     anyhow!("{}: this line is indented with a tab. Use spaces", file.on(line))
                 }
-                None => anyhow!("{}: {message}", file.on(line)),
+                None if message.contains("tag") && message.contains("js") => anyhow!("{}: `!!js` cannot run here. To read the environment, write ${{VAR}} or ${{VAR:-default}}", file.on(line)),
+None => anyhow!("{}: {message}", file.on(line)),
             }
         })?;
     // An editor may empty a file before it writes it, and that must not unload everything.

@@ -182,6 +182,11 @@ impl<T: StoreData> context::HostWithStore<T> for Api {
         Ok(serving(access.as_context_mut()).and_then(|call| call.realm().map(str::to_owned)))
     }
 
+    fn intercept(mut access: Access<T, Self>, service: String) -> Result<Vec<String>> {
+        let layers = serving(access.as_context_mut()).map(|call| call.intercept(&service));
+        Ok(layers.into_iter().flatten().map(text).collect())
+    }
+
     fn is_cancelled(mut access: Access<T, Self>) -> Result<bool> {
         Ok(serving(access.as_context_mut()).is_some_and(|call| call.is_cancelled()))
     }
@@ -206,13 +211,23 @@ impl lifecycle::Host for Guest {
             State::Active => lifecycle::State::Active,
             State::Unloading => lifecycle::State::Unloading,
             State::Failed => lifecycle::State::Failed,
+            State::Disposed => return Ok(None),
         };
         Ok(Some(lifecycle::Entry { position: status.position.try_into()?, state }))
     }
 
-    fn available(&mut self, service: String) -> Result<bool> {
-        let mut imports = self.scope.spec().imports.iter().zip(self.scope.providers());
-        Ok(imports.any(|(import, provider)| import.name == service && provider.is_some()))
+    fn provider(&mut self, service: String) -> Result<lifecycle::Binding> {
+        let import = self.scope.spec().imports.iter().position(|import| import.name == service);
+        Ok(match import.map(|at| (&self.scope.wiring()[at], &self.scope.providers()[at])) {
+            Some((_, Some(_))) => lifecycle::Binding::Up,
+            Some((Some(_), None)) => lifecycle::Binding::Down,
+            _ => lifecycle::Binding::Absent,
+        })
+    }
+
+    fn on_config(&mut self, update: Resource<Callback>) -> Reply<Resource<Effect>> {
+        let update = self.table.delete(update)?;
+        self.hand_out(self.scope.on_config(update))
     }
 
     fn keep(&mut self, state: String) -> Result<()> {

@@ -9,11 +9,12 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use super::{
     Limits, StoreData,
     cpu::Ticker,
-    forward::{self, Provider, function_key},
+    forward,
     instance::{Mailbox, Request},
+    provider::{Function, Provider, function_key},
     signature,
 };
-use crate::kernel::{self, Authority, Call, Exports, Interface, Json, Plugin, Result, Spec};
+use crate::kernel::{self, Call, Exports, Interface, Plugin, Result, Spec};
 
 const PLUGIN: &str = "cordis:kernel/plugin@0.1.0";
 
@@ -28,7 +29,7 @@ pub struct Code<T: StoreData> {
     pub(super) ticker: Arc<Ticker>,
     pub(super) wasi: bool,
     pub(super) blocking: bool,
-    functions: Arc<HashMap<String, ComponentExportIndex>>,
+    functions: Arc<HashMap<String, Function>>,
 }
 
 pub(super) struct PluginExports {
@@ -68,7 +69,8 @@ impl<T: StoreData> Code<T> {
         for service in &exports {
             for function in &service.functions {
                 let index = export(&service.name, &function.name)?;
-                functions.insert(function_key(service, &function.name), index);
+                let key = function_key(&service.interface, &function.name);
+                functions.insert(key, Function { index, ty: function.ty.clone() });
             }
         }
         Ok(Self {
@@ -90,14 +92,9 @@ impl<T: StoreData> Code<T> {
         names.filter(|name| signature::is_host_interface(name, T::serves)).collect()
     }
 
-    /// The plugin that runs this code with `config`, inside `grants` and `limits`.
-    pub fn plugin(
-        self: &Arc<Self>,
-        config: Json,
-        grants: T::Grants,
-        limits: Limits,
-    ) -> Arc<dyn Plugin> {
-        Arc::new(Configured { code: self.clone(), config, grants, limits })
+    /// The plugin that runs this code inside `grants` and `limits`.
+    pub fn plugin(self: &Arc<Self>, grants: T::Grants, limits: Limits) -> Arc<dyn Plugin> {
+        Arc::new(Confined { code: self.clone(), grants, limits })
     }
 
     /// Runs the `manifest` export in an instance of its own, which can reach nothing.
@@ -109,19 +106,8 @@ impl<T: StoreData> Code<T> {
         if self.plugin.is_none() {
             return Ok("{}".into());
         }
-        let exports = kernel::run_alone(Spec {
-            id: name.into(),
-            name: name.into(),
-            revision: [0; 32],
-            imports: Vec::new(),
-            exports: Vec::new(),
-            optional: Vec::new(),
-            open: Vec::new(),
-            skippable: false,
-            authority: Authority::default(),
-            bounds: Limits::default().bounds(),
-            plugin: Arc::new(ManifestOf(self.clone(), nothing)),
-        });
+        let plugin = Arc::new(ManifestOf(self.clone(), nothing));
+        let exports = kernel::run_alone(Spec::new(name, Limits::default().bounds(), plugin));
         Ok(exports.await?.and_then(|text| text.downcast_ref().cloned()).unwrap_or_default())
     }
 
@@ -139,22 +125,22 @@ impl<T: StoreData> Code<T> {
     }
 }
 
-struct Configured<T: StoreData> {
+struct Confined<T: StoreData> {
     code: Arc<Code<T>>,
-    config: Json,
     grants: T::Grants,
     limits: Limits,
 }
 
-impl<T: StoreData> Plugin for Configured<T> {
+impl<T: StoreData> Plugin for Confined<T> {
     fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
         Box::pin(async move {
             let mailbox = self.code.instantiate(&call, &self.grants, self.limits).await?;
             if self.code.plugin.is_some() {
-                let apply = |answer| Request::Apply(self.config.clone(), answer);
+                let apply = |answer| Request::Apply(call.scope().config(), answer);
                 mailbox.send(call.enter(call.scope())?, apply).await?;
             }
-            Ok(Arc::new(Provider { mailbox, functions: self.code.functions.clone() }) as Exports)
+            Ok(Arc::new(Provider::Guest { mailbox, functions: self.code.functions.clone() })
+                as Exports)
         })
     }
 }

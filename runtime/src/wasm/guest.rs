@@ -80,7 +80,7 @@ impl Guest {
     /// Words a trap for the plugin's callers, naming the limit if it was one.
     pub(super) fn explain(&self, trap: &wasmtime::Error) -> Error {
         let (id, limits) = (self.scope.id(), &self.limits);
-        tracing::debug!(plugin = %id, "{trap:?}");
+
         // wasmtime exports no type for these two.
         let cause = trap.root_cause().to_string();
         let too_large = cause.contains("too much data is being copied");

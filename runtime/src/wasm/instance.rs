@@ -14,7 +14,7 @@ use wasmtime::{
     error::Context as _,
 };
 
-use super::{Code, Guest, Limits, StoreData, bindings, forward::Parcel, limits::bytes};
+use super::{Code, Guest, Limits, StoreData, bindings, limits::bytes, parcel::Parcel};
 use crate::kernel::{Call, Callback, Entered, Error, Handler, Json, Result, Scope};
 
 /// A guest that never asks which of its callbacks were released is told of this many at most.
@@ -61,6 +61,7 @@ impl Mailbox {
             if let Err(trap) = probe.measure(drive(&mut store, &code, jobs, ready)).await {
                 let guest = store.data_mut().guest();
                 guest.scope.crash(guest.explain(&trap));
+                guest.log.backtrace(&trap);
             }
         });
         Ok((mailbox, instantiated))

@@ -17,6 +17,9 @@ const OVERHEAD: usize = 128;
 /// The bytes of a `fatal` message that are kept.
 const LAST_WORDS: usize = 2048;
 
+/// The frames of a backtrace that are shown.
+const FRAMES: usize = 8;
+
 /// The log of one life of a plugin. Clones share it.
 #[derive(Clone)]
 pub struct Log(Arc<Shared>);
@@ -55,6 +58,19 @@ impl Log {
             }
         }
         Ok(())
+    }
+
+    /// Shows where the guest was when it trapped, without the frames of Rust's own panicking.
+    pub(super) fn backtrace(&self, trap: &wasmtime::Error) {
+        let Some(backtrace) = trap.downcast_ref::<wasmtime::WasmBacktrace>() else { return };
+        let text = backtrace.to_string();
+        let frames = text.lines().filter_map(|line| Some(line.split_once('!')?.1));
+        let frames = frames.filter(|frame| {
+            !["panicking::", "__rustc", "__rust_end"].iter().any(|name| frame.contains(name))
+        });
+        let frames: String =
+            frames.take(FRAMES).map(|frame| format!("\nat {frame:.160}")).collect();
+        tracing::error!(plugin = %self.0.id, "backtrace:{frames}");
     }
 
     pub(super) fn last_words(&self) -> Option<String> {

@@ -15,7 +15,10 @@ mod instance;
 mod limits;
 mod log;
 mod memory;
+mod parcel;
+mod provider;
 mod signature;
+mod value;
 
 pub use self::{
     code::Code,
@@ -23,4 +26,5 @@ pub use self::{
     guest::{Guest, StoreData, ask},
     limits::{Limits, bytes},
     log::Log,
+    provider::{Arguments, NativeFunction, call, native_exports},
 };

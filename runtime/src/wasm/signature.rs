@@ -23,7 +23,7 @@ pub(super) struct Service {
 
 pub(super) struct Function {
     pub name: String,
-    pub is_async: bool,
+    pub ty: ComponentFunc,
     /// Whether it returns `result<_, error>`, with the kernel's error.
     pub fallible: bool,
 }
@@ -80,9 +80,7 @@ impl Writer<'_> {
     }
 
     fn service(&self, name: &str, instance: &ComponentInstance) -> Result<Service> {
-        let (bare, version) = name.split_once('@').map_or((name, None), |(n, v)| (n, Some(v)));
-        let version = version.map(str::parse).transpose()?;
-        let mut interface = Interface { name: bare.to_owned(), version, ..Interface::default() };
+        let mut interface = Interface::named(name)?;
         let mut functions = Vec::new();
         for (function, export) in instance.exports(self.engine) {
             let ComponentItem::ComponentFunc(ty) = export.ty else { continue };
@@ -96,7 +94,7 @@ impl Writer<'_> {
             interface
                 .functions
                 .insert(function.to_owned(), signature.replace(KERNEL_ERROR, "error"));
-            functions.push(Function { name: function.to_owned(), is_async: ty.async_(), fallible });
+            functions.push(Function { name: function.to_owned(), ty, fallible });
         }
         Ok(Service { name: name.to_owned(), interface, functions })
     }

@@ -49,6 +49,7 @@ pub struct Terminal {
     acting_on: Mutex<Weak<Typed>>,
     exit: Arc<SetOnce<u8>>,
     broken: Arc<AtomicBool>,
+    withheld: AtomicBool,
 }
 
 /// A line of input that a plugin is acting on.
@@ -71,6 +72,7 @@ impl Terminal {
             acting_on: Mutex::default(),
             exit: Arc::default(),
             broken: Arc::default(),
+            withheld: AtomicBool::new(false),
         }))
     }
 
@@ -89,6 +91,11 @@ impl Terminal {
                 tracing::error!("cannot write the output: {error}");
             }
         })
+    }
+
+    /// Keeps a chat waiting for its first line, for a command that wants the plugins up and idle.
+    pub fn withhold_input(&self) {
+        self.withheld.store(true, Relaxed);
     }
 
     /// Whether some output could not be written.
@@ -148,7 +155,7 @@ impl Terminal {
 
     async fn read_line(&self, scope: &Scope, prompt: &str) -> Option<Line> {
         let prompt = Prompt { text: escape(prompt).into(), is_question: false };
-        if scope.hold().is_some() {
+        if scope.hold().is_some() && !self.withheld.load(Relaxed) {
             let mut input = self.input.lock().await;
             if self.is_interactive() && input.shows_other_than(&prompt) {
                 let _ = self.write(

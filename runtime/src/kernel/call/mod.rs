@@ -4,8 +4,11 @@
 //! *into* a plugin, then one for each thing that the plugin *asks for* while serving it. Cancelling,
 //! draining, time limits and finding deadlocks are all walks over these frames.
 
+mod deadlock;
+mod watchdog;
+
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     iter,
     ops::Deref,
     sync::{
@@ -18,17 +21,15 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, GRACE, Id, Result, Scope};
+pub(super) use self::watchdog::watchdog;
+use super::{Error, GRACE, Id, Json, Result, Scope};
 
 /// How many calls between plugins may be nested.
 const MAX_DEPTH: u32 = 128;
-/// How many times the watchdog looks at a call before its time is up.
-const TICKS: u32 = 20;
-
 static FRAMES: AtomicU64 = AtomicU64::new(0);
 
 /// The context of some work in a plugin. Clones share it.
@@ -130,7 +131,12 @@ impl Scope {
     /// Like [`Scope::begin`], but refused once a reload is waiting for this plugin to finish.
     pub fn hold(&self) -> Option<Entered> {
         let held = self.begin().ok()?;
-        (!self.0.calls.draining.load(SeqCst) && !self.is_unloading()).then_some(held)
+        (!self.is_leaving()).then_some(held)
+    }
+
+    /// Whether it is unloading, or a reload is waiting to unload it.
+    pub(super) fn is_leaving(&self) -> bool {
+        self.0.calls.draining.load(SeqCst) || self.is_unloading()
     }
 
     /// Begins a request by the plugin, made while it serves `parent` or else on its own.
@@ -177,7 +183,9 @@ impl Scope {
         calls
             .snapshot()
             .iter()
-            .filter(|call| !call.waiters().any(is_delivery))
+            // From the top, so that no caller sees its callee give up while it is not cancelled itself.
+            .filter_map(|call| call.waiters().last())
+            .filter(|top| !is_delivery(top))
             .for_each(Call::cancel);
         let _ = timeout(GRACE, calls.past(FRAMES.load(SeqCst))).await;
     }
@@ -245,6 +253,17 @@ impl Call {
         chain
     }
 
+    /// What the consumer behind this call has under `intercept` for `service`, outermost first.
+    /// Only a provider of that service is told, and its wrappers do not hide the consumer from it.
+    pub fn intercept(&self, service: &str) -> Vec<Json> {
+        let provides =
+            |call: &&Call| call.scope().spec().exports.iter().any(|export| export.name == service);
+        let consumer = self.waiters().find(|call| !provides(call)).filter(|_| provides(&self));
+        consumer
+            .and_then(|call| call.scope().spec().intercept.get(service).cloned())
+            .unwrap_or_default()
+    }
+
     /// Fires the cancel signal of this call and of all that it led to.
     pub fn cancel(&self) {
         self.0.cancel.cancel();
@@ -296,39 +315,6 @@ impl Call {
         Ok(entered)
     }
 
-    /// Fails if `callee` is frozen until this very call returns.
-    pub(super) fn refuse_deadlock(&self, callee: &Scope) -> Result<()> {
-        if callee.0.calls.frozen.load(SeqCst) == 0 {
-            return Ok(());
-        }
-        // Whoever waits for a call also waits for us. So do all calls into a plugin that is frozen
-        // on one of those.
-        let mut seen = HashSet::new();
-        let mut queue = vec![(self.clone(), vec![callee.id().clone()])];
-        while let Some((call, mut cycle)) = queue.pop() {
-            for waiter in call.waiters() {
-                let scope = waiter.scope();
-                cycle.push(scope.id().clone());
-                if waiter.0.kind != Kind::Asks(Wait::Frozen) || waiter.has_left() {
-                    continue;
-                }
-                if scope == callee {
-                    cycle.dedup();
-                    cycle.reverse();
-                    return Err(Error::Limit(format!(
-                        "deadlock: `{}` is blocked in a call and cannot be re-entered ({})",
-                        callee.id(),
-                        cycle.join(" → ")
-                    )));
-                }
-                if seen.insert(scope.id().clone()) {
-                    queue.extend(scope.0.calls.snapshot().into_iter().map(|c| (c, cycle.clone())));
-                }
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn was_caused_by(&self, entry: &Id) -> bool {
         self.causes().any(|call| call.scope().id() == entry)
     }
@@ -336,10 +322,6 @@ impl Call {
     pub(super) fn was_caused_by_listener(&self, id: u64) -> bool {
         self.causes()
             .any(|call| matches!(call.0.kind, Kind::Into { listener, .. } if listener == Some(id)))
-    }
-
-    fn has_left(&self) -> bool {
-        !self.scope().0.calls.calls.lock().contains_key(&self.0.id)
     }
 
     /// This frame and all that led to it.
@@ -380,35 +362,6 @@ impl Drop for Entered {
 impl Drop for Excuse {
     fn drop(&mut self) {
         self.0.0.waiting.fetch_sub(1, SeqCst);
-    }
-}
-
-/// Crashes the plugin when a call into it overstays `limits.time`. It never returns.
-///
-/// Sampling keeps timers off the path of a call. A call is not counted while it has been waiting
-/// for someone else since the last sample, so only the plugin that is slow gets the blame.
-pub(super) async fn watchdog(scope: &Scope) {
-    let (in_flight, limit) = (&scope.0.calls, scope.spec().bounds.time);
-    loop {
-        if !scope.is_busy() {
-            in_flight.arrived.notified().await;
-        }
-        sleep(limit / TICKS).await;
-        let (into, asks): (Vec<_>, Vec<_>) =
-            in_flight.snapshot().into_iter().partition(|c| matches!(c.0.kind, Kind::Into { .. }));
-        let stuck = |c: &&Call| c.0.ticks.fetch_add(1, SeqCst) > 0 && c.0.waiting.load(SeqCst) > 0;
-        let stuck: Vec<&Call> = asks.iter().filter(stuck).collect();
-        if stuck.iter().any(|call| call.0.kind == Kind::Asks(Wait::Frozen)) {
-            continue;
-        }
-        let excused: HashSet<u64> =
-            stuck.iter().flat_map(|c| c.waiters()).map(|c| c.0.id).collect();
-        let counted = into.iter().filter(|call| !excused.contains(&call.0.id));
-        if counted.map(|call| call.0.ticks.fetch_add(1, SeqCst)).max() >= Some(TICKS) {
-            let id = scope.id();
-            let message = format!("`{id}` did not finish a call within {limit:?} (limits.time)");
-            scope.crash(Error::Limit(message));
-        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The kernel's rules, with closures as plugins.
 
+mod laws;
+
 use std::{
     sync::{
         Arc,
@@ -78,22 +80,15 @@ impl World {
                 .boxed()
         };
         Spec {
-            id: id.into(),
-            name: id.into(),
-            revision: [0; 32],
             imports: interfaces(imports),
             exports: interfaces(exports),
-            optional: Vec::new(),
-            open: Vec::new(),
-            skippable: false,
             authority: Authority {
                 provides: all.clone(),
                 listens: all.clone(),
                 dispatches: all,
                 ..Authority::default()
             },
-            bounds: Bounds { time: DRAIN, lifecycle: DRAIN, calls: 64, effects: 64, children: 4 },
-            plugin: Arc::new(Closure(start)),
+            ..Spec::new(id, Bounds::NONE, Arc::new(Closure(start)))
         }
     }
 
@@ -265,7 +260,12 @@ fn conflicts_name_the_entries() {
 
     let at = |version: &str, signature: &str| {
         let functions = [("f".into(), signature.into())].into();
-        vec![Interface { name: "s".into(), version: version.parse().ok(), functions }]
+        vec![Interface {
+            name: "s".into(),
+            version: version.parse().ok(),
+            functions,
+            awaited: false,
+        }]
     };
     let pair = |imports, exports| {
         [Spec { imports, ..w.spec("a", "", "") }, Spec { exports, ..w.spec("b", "", "") }]
@@ -408,4 +408,88 @@ async fn a_cycle_through_two_frozen_plugins_is_refused_by_name() {
     assert_eq!(error, "deadlock: `a` is blocked in a call and cannot be re-entered (a → b → a)");
     drop(from_a);
     assert!(from_b.enter(&a).is_ok());
+}
+
+#[tokio::test]
+async fn an_optional_provider_is_waited_for_done_without_and_taken_when_it_comes() {
+    let w = World::default();
+    let user = || Spec { optional: vec!["s".into()], ..w.spec("user", "s", "") };
+    w.apply([user(), w.spec("base", "missing", "s")]).await;
+    assert_eq!((w.notes().as_str(), w.scope("user").providers()[0].is_some()), ("+user", false));
+    w.apply([user(), w.spec("base", "missing", "s"), w.spec("m", "", "missing")]).await;
+    assert_eq!(w.notes(), "+m +base -user +user");
+    w.apply([user(), Spec { revision: [1; 32], ..w.spec("base", "", "s") }]).await;
+    assert_eq!(w.notes().replace(" -m", ""), "-user -base +base +user");
+}
+
+#[tokio::test]
+async fn edits_during_a_start_coalesce_and_the_last_is_not_lost() {
+    let (w, go) = (World::default(), Arc::new(tokio::sync::Semaphore::new(0)));
+    for config in ["1", "2", "3"] {
+        let (world, go) = (w.clone(), go.clone());
+        let start = move |scope: Scope| {
+            world.note(scope.config().to_string());
+            let go = go.clone();
+            async move { go.acquire().await.map(drop).map_err(|_| Error::Cancelled) }.boxed()
+        };
+        let spec =
+            Spec { config: config.into(), plugin: Arc::new(Closure(start)), ..w.spec("a", "", "") };
+        w.kernel.apply(vec![spec.into()], Duration::ZERO).await.unwrap();
+        tokio::task::yield_now().await;
+    }
+    go.add_permits(1);
+    w.kernel.settled().await;
+    assert_eq!((w.notes().as_str(), &*w.scope("a").config()), ("1 3", "3"));
+}
+
+#[tokio::test]
+async fn a_start_that_hangs_holds_up_only_its_dependents_and_not_the_shutdown() {
+    let w = World::default();
+    let hung = Spec {
+        plugin: Arc::new(Closure(|_| std::future::pending().boxed())),
+        ..w.spec("hung", "", "s")
+    };
+    w.kernel
+        .apply([hung, w.spec("user", "s", ""), w.spec("other", "", "")].map(Arc::new).into(), DRAIN)
+        .await
+        .unwrap();
+    w.kernel.until(|tree| tree.active("other").map(drop)).await;
+    w.kernel.shutdown().await;
+    assert_eq!(w.notes(), "+other -other");
+}
+
+#[tokio::test]
+async fn once_fires_once_under_overlapping_dispatches_which_each_keep_their_snapshot() {
+    let w = World::default();
+    w.apply([w.guard("a", ""), w.guard("b", "")]).await;
+    w.listen("a", "gate", ListenOptions::default());
+    w.listen("b", "gate", ListenOptions { once: true, ..ListenOptions::default() });
+    w.notes();
+    let call = w.call("a");
+    let late = async { w.listen("b", "gate", ListenOptions::default()) };
+    let (first, second, ()) = tokio::join!(biased; call.serial("gate", "1".into()), call.serial("gate", "2".into()), late);
+    assert_eq!((first, second), (Ok(None), Ok(None)));
+    assert_eq!(w.notes().matches("b:").count(), 1);
+}
+
+#[tokio::test]
+async fn a_dispatch_that_a_listener_caused_goes_around_its_own_queue() {
+    let w = World::default();
+    w.apply([w.spec("a", "", "")]).await;
+    let (scope, world) = (w.scope("a"), w.clone());
+    let listener = callback(&scope, move |call, input, _| {
+        let world = world.clone();
+        async move {
+            if &*input == "first" {
+                call.parallel("news", "caused".into()).await.unwrap();
+            }
+            world.note(&*input);
+            Ok("null".into())
+        }
+    });
+    scope.on("news", &listener, ListenOptions::default()).unwrap();
+    let call = w.call("a");
+    call.emit("news", "first".into()).await.and(call.emit("news", "second".into()).await).unwrap();
+    call.flush().await;
+    assert_eq!(w.notes(), "+a caused first second");
 }

@@ -1,0 +1,212 @@
+//! The runtime as a library.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use futures::{FutureExt, future::BoxFuture};
+use serde_json::Value;
+use wasmtime::component::Val;
+
+use crate::{
+    capabilities::{Home, Machine, terminal::Terminal},
+    kernel::{
+        self, Authority, Bounds, Call, Callback, Entered, Exports, Handler, Interface, Json,
+        Kernel, ListenOptions, Node, Plugin, Spec,
+    },
+    loader::{Base, Loader, Mounted, Sources},
+    wasm::{self, Arguments, NativeFunction},
+};
+
+/// A running tree of plugins. It must be used inside a tokio runtime.
+///
+/// Each change is a reload: it returns once the tree has settled, and on an error nothing has
+/// changed. `examples/embed.rs` is a whole program.
+pub struct Runtime {
+    mounted: Mounted,
+    kernel: Kernel,
+}
+
+impl Runtime {
+    /// Mounts the entries in the file `config`, or none. It works in the current folder, and keeps
+    /// its state where the `runtime` command does.
+    pub async fn start(config: Option<&Path>) -> Result<Self> {
+        Self::start_in(std::env::current_dir()?, Home::from_env()?, config).await
+    }
+
+    /// Like [`Runtime::start`], with another `workspace`, which must be absolute, and `home`.
+    pub async fn start_in(workspace: PathBuf, home: Home, config: Option<&Path>) -> Result<Self> {
+        let terminal = Terminal::open(&home)?;
+        let base = config.map_or(Base::Empty, |file| Base::Named(file.into()));
+        let loader = Loader::new(
+            Sources { base, ..Sources::default() },
+            Machine::new(workspace, home, terminal),
+        )?;
+        let (config, kernel) = (loader.load(&()).await?, Kernel::default());
+        let mounted = loader.mount(config, &kernel, async |_, _| false).await?;
+        kernel.settled().await;
+        Ok(Self { mounted, kernel })
+    }
+
+    /// Adds an entry, written as in `cordis.yml`, or replaces the one that was mounted under its `id`.
+    pub async fn mount(&self, entry: Value) -> Result<()> {
+        ensure!(entry["id"].is_string(), "the entry needs an `id`, to be unmounted by");
+        let mount = |sources: &mut Sources| {
+            match sources.entries.iter_mut().find(|other| other["id"] == entry["id"]) {
+                Some(other) => *other = entry,
+                None => sources.entries.push(entry),
+            }
+            Ok(())
+        };
+        self.mounted.reload(mount).await
+    }
+
+    /// Removes what [`Runtime::mount`], [`Runtime::provide`] or [`Runtime::listen`] added under `id`.
+    pub async fn unmount(&self, id: &str) -> Result<()> {
+        let unmount = |sources: &mut Sources| {
+            let before = sources.entries.len() + sources.natives.len();
+            sources.entries.retain(|entry| entry["id"] != id);
+            sources.natives.retain(|spec| &*spec.id != id);
+            ensure!(
+                sources.entries.len() + sources.natives.len() < before,
+                "this program has not mounted `{id}`"
+            );
+            Ok(())
+        };
+        self.mounted.reload(unmount).await
+    }
+
+    /// Reads the config and the plugins' files again, and restarts what has changed.
+    pub async fn reload(&self) -> Result<()> {
+        self.mounted.reload(|_| Ok(())).await
+    }
+
+    /// Calls a function of a service, such as `example:counter/counter`, through its wrappers. If
+    /// the provider is being replaced, this waits for it.
+    pub async fn call(
+        &self,
+        service: &str,
+        function: &str,
+        arguments: Vec<Val>,
+    ) -> kernel::Result<Option<Val>> {
+        wasm::call(&self.kernel.outside(), service, function, Arguments::Values(arguments)).await
+    }
+
+    /// Calls `listener` with the payload of each `emit` and `parallel` of `event`, in order.
+    /// It must not block. `internal/status` tells of each change of an entry's state.
+    pub async fn listen(
+        &self,
+        id: &str,
+        event: &str,
+        listener: impl Fn(Value) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let plugin = Listening { event: event.into(), listener: Arc::new(listener) };
+        let authority =
+            Authority { privileged: true, listens: vec![event.into()], ..Authority::default() };
+        self.add(Spec { authority, ..Spec::new(id, Bounds::NONE, Arc::new(plugin)) }).await
+    }
+
+    /// Provides a service from native code. A plugin needs the `use` grant to import it.
+    pub async fn provide(&self, id: &str, service: Service) -> Result<()> {
+        let mut interface = Interface::named(&service.name)?;
+        interface.functions =
+            service.functions.iter().map(|(name, _)| (name.clone(), String::new())).collect();
+        let plugin = Arc::new(wasm::native_exports(&interface, service.functions));
+        let authority = Authority {
+            privileged: true,
+            provides: vec![interface.name.clone()],
+            ..Authority::default()
+        };
+        self.add(Spec {
+            authority,
+            exports: vec![interface],
+            ..Spec::new(id, Bounds::NONE, plugin)
+        })
+        .await
+    }
+
+    /// Every enabled entry, with its state, services, listeners and effects.
+    pub fn graph(&self) -> Vec<Node> {
+        self.kernel.graph()
+    }
+
+    /// Begins a call from which to dispatch events, as in `runtime.events().emit(name, payload)`.
+    pub fn events(&self) -> Entered {
+        self.kernel.outside()
+    }
+
+    /// Cancels all calls, and unloads every plugin.
+    pub async fn shutdown(self) {
+        self.mounted.shutdown().await;
+    }
+
+    async fn add(&self, spec: Spec) -> Result<()> {
+        let add = |sources: &mut Sources| {
+            sources.natives.push(spec.into());
+            Ok(())
+        };
+        self.mounted.reload(add).await
+    }
+}
+
+/// A service that native code provides.
+pub struct Service {
+    name: String,
+    functions: Vec<(String, NativeFunction)>,
+}
+
+impl Service {
+    /// `name` is that of the WIT interface with its version, as in `example:counter/store@1.0.0`.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), functions: Vec::new() }
+    }
+
+    /// Adds a function, which gets its arguments and returns its result, if it has one. Its types are
+    /// not checked beforehand: a result that does not fit the WIT traps the plugin that called.
+    #[must_use]
+    pub fn function<F>(
+        mut self,
+        name: &str,
+        body: impl Fn(Vec<Val>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = kernel::Result<Option<Val>>> + Send + 'static,
+    {
+        self.functions.push((name.into(), Box::new(move |arguments| body(arguments).boxed())));
+        self
+    }
+}
+
+#[derive(Clone)]
+struct Listening {
+    event: String,
+    listener: Arc<dyn Fn(Value) + Send + Sync>,
+}
+
+impl Plugin for Listening {
+    fn start(&self, call: Call) -> BoxFuture<'_, kernel::Result<Exports>> {
+        let scope = call.scope();
+        let added = scope.on(
+            &self.event,
+            &Callback::new(scope.clone(), self.clone()),
+            ListenOptions::default(),
+        );
+        futures::future::ready(added.map(|_| Arc::new(()) as Exports)).boxed()
+    }
+}
+
+impl Handler for Listening {
+    fn handle(
+        &self,
+        _: Entered,
+        payload: Json,
+        _: Option<Callback>,
+    ) -> BoxFuture<'_, kernel::Result<Json>> {
+        let payload = payload
+            .parse()
+            .map_err(|error| kernel::Error::Failed(format!("the payload is not JSON: {error}")));
+        futures::future::ready(payload.map(&*self.listener).map(|()| "null".into())).boxed()
+    }
+}

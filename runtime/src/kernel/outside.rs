@@ -1,0 +1,39 @@
+//! Calls into the tree by the program that embeds it.
+
+use std::sync::Arc;
+
+use super::{Authority, Bounds, Call, Entered, Error, Exports, Kernel, Result, Scope, Spec};
+
+impl Kernel {
+    /// Begins work that belongs to no plugin, and may dispatch any event.
+    pub fn outside(&self) -> Entered {
+        let authority = Authority { dispatches: vec!["*".into()], ..Authority::default() };
+        let spec = Spec {
+            authority,
+            ..Spec::new("host", Bounds::NONE, Arc::new(Arc::new(()) as Exports))
+        };
+        Scope::new(self.clone(), Arc::new(spec), Vec::new(), Vec::new()).begin_cleanup()
+    }
+}
+
+impl Call {
+    /// Begins a call into the outermost provider of `service`, outside any `isolate`. If that is
+    /// being replaced, this waits for its next life, so a reload loses no call.
+    pub async fn enter_provider(&self, service: &str) -> Result<Entered> {
+        let entered = self.scope().kernel().until(|tree| {
+            let Some(id) = tree.front(service) else {
+                return Some(Err(Error::Unavailable(format!("no entry provides `{service}`"))));
+            };
+            match tree.active(id) {
+                Some(scope) if scope.is_leaving() || scope.is_dead() => None,
+                Some(scope) => Some(self.enter(scope)),
+                None => tree.is_settled().then(|| {
+                    let reason =
+                        tree.status(id).and_then(|status| status.reason).unwrap_or_default();
+                    Err(Error::Unavailable(format!("`{id}` is not running: {reason}")))
+                }),
+            }
+        });
+        entered.await
+    }
+}

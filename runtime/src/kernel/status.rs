@@ -1,0 +1,137 @@
+//! What the tree tells of itself: each fiber's state, each change of one, and the whole graph.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    fmt,
+};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::{Id, Interface, Kernel};
+
+/// The event that is emitted, with a [`Status`], for each change of state.
+const CHANGED: &str = "internal/status";
+
+/// Where a fiber is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// Waiting for a provider.
+    Pending,
+    /// Starting.
+    Loading,
+    /// Running.
+    Active,
+    /// Waiting for its dependents to unload, or undoing its effects.
+    Unloading,
+    /// It failed to start or crashed too often, and waits for a change.
+    Failed,
+    /// Its entry is gone, and all that it did is undone.
+    Disposed,
+}
+
+/// A snapshot of one entry.
+#[derive(Clone, Debug, Serialize)]
+pub struct Status {
+    /// The entry's id.
+    pub id: Id,
+    /// Its place in the file.
+    pub position: usize,
+    /// Its fiber's state.
+    pub state: State,
+    /// Why it is pending or failed.
+    pub reason: Option<String>,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// One entry of the graph.
+#[derive(Clone, Debug, Serialize)]
+pub struct Node {
+    /// Where it stands.
+    #[serde(flatten)]
+    pub status: Status,
+    /// Which plugin it is.
+    pub name: String,
+    /// Its services.
+    pub provides: Vec<String>,
+    /// The services that it needs, each with the entry that is to provide it.
+    pub injects: Vec<(String, Option<Id>)>,
+    /// The event of each of its listeners.
+    pub listeners: Vec<String>,
+    /// The label of each line of its ledger, oldest first.
+    pub effects: Vec<String>,
+}
+
+/// The changes that have yet to be emitted. None while no task is doing that.
+#[derive(Default)]
+pub(super) struct News(Mutex<Option<VecDeque<Status>>>);
+
+impl Kernel {
+    /// Where the entry `id` stands, if it is enabled.
+    pub fn status(&self, id: &str) -> Option<Status> {
+        self.0.tree.lock().status(id)
+    }
+
+    /// Where every enabled entry stands, in file order.
+    pub fn statuses(&self) -> Vec<Status> {
+        self.0.tree.lock().statuses()
+    }
+
+    /// Every enabled entry in full, in file order.
+    pub fn graph(&self) -> Vec<Node> {
+        let tree = self.0.tree.lock();
+        let mut listeners: HashMap<Id, Vec<String>> = self.0.bus.events_by_entry();
+        let node = |status: Status| {
+            let (wired, scope) = (tree.wired(&status.id)?, tree.scope(&status.id));
+            Some(Node {
+                name: wired.spec.name.clone(),
+                provides: wired.spec.exports.iter().map(Interface::key).collect(),
+                injects: wired
+                    .spec
+                    .imports
+                    .iter()
+                    .map(Interface::key)
+                    .zip(wired.providers.clone())
+                    .collect(),
+                listeners: listeners.remove(&status.id).unwrap_or_default(),
+                effects: scope.map(|scope| scope.0.ledger.labels()).unwrap_or_default(),
+                status,
+            })
+        };
+        tree.statuses().into_iter().filter_map(node).collect()
+    }
+
+    /// Logs why each pending entry has not started.
+    pub fn report_pending(&self) {
+        for status in self.statuses().into_iter().filter(|status| status.state == State::Pending) {
+            tracing::warn!(plugin = %status.id, "is pending: {}", status.reason.unwrap_or_default());
+        }
+    }
+
+    /// To be called under the tree's lock, which keeps the changes in order.
+    pub(super) fn announce(&self, change: Status) {
+        tracing::debug!(plugin = %change.id, "is {}", change.state);
+        if !self.0.bus.is_heard(CHANGED) {
+            return;
+        }
+        let mut news = self.0.news.0.lock();
+        if news.is_none() {
+            tokio::spawn(self.clone().emit_news());
+        }
+        news.get_or_insert_default().push_back(change);
+    }
+
+    async fn emit_news(self) {
+        let call = self.outside();
+        while let Some(change) = super::listener::pop(&self.0.news.0) {
+            // It fails only for a listener that has stalled, and has been crashed for it.
+            let _ = call.emit(CHANGED, serde_json::json!(change).to_string().into()).await;
+        }
+    }
+}

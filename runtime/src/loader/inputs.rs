@@ -1,0 +1,61 @@
+//! Reads the files of one load, and remembers which they were, for watching and for trust.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use bytesize::ByteSize;
+use sha2::{Digest, Sha256};
+
+use super::yaml::{Node, Place, parse};
+use crate::capabilities::folder::normalize;
+
+const MAX_YAML: ByteSize = ByteSize::mib(4);
+
+/// The files that one load has read or tried to read.
+#[derive(Clone, Default)]
+pub(super) struct Inputs {
+    /// With the SHA-256 of each that could be read.
+    pub files: BTreeMap<PathBuf, Option<String>>,
+    /// Those of `files` that are the config itself or are named in it.
+    pub of_config: BTreeSet<PathBuf>,
+    /// The granted folders, and where each leads.
+    pub folders: BTreeMap<PathBuf, PathBuf>,
+    /// The environment variables that were expanded.
+    pub variables: BTreeSet<String>,
+}
+
+impl Inputs {
+    /// Returns the content of `path`, which is absolute, and its SHA-256.
+    pub fn read(&mut self, path: &Path, limit: ByteSize) -> Result<(Vec<u8>, String)> {
+        let slot = self.files.entry(path.to_owned()).or_default();
+        let unreadable = || format!("cannot read {}", path.display());
+        // A named pipe would keep us waiting. One that the shell passes as /dev/fd/N is meant.
+        let is_file = std::fs::metadata(path).with_context(unreadable)?.is_file();
+        ensure!(is_file || path.starts_with("/dev"), "{} is not a file", path.display());
+        let (file, mut bytes) = (File::open(path).with_context(unreadable)?, Vec::new());
+        if file.metadata()?.len() <= limit.as_u64() {
+            (&file).take(limit.as_u64() + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+        }
+        let size = file.metadata()?.len().max(bytes.len() as u64);
+        ensure!(size <= limit.as_u64(), "{} is over the limit of {limit}", path.display());
+        let digest = format!("{:x}", Sha256::digest(&bytes));
+        *slot = is_file.then(|| digest.clone());
+        Ok((bytes, digest))
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.files.keys().cloned().collect()
+    }
+
+    /// Parses the file that the user calls `shown`.
+    pub fn yaml(&mut self, shown: &Path, workspace: &Path) -> Result<Node> {
+        let path = normalize(&workspace.join(shown));
+        let (bytes, _) = self.read(&path, MAX_YAML)?;
+        parse(&bytes, Place::new(shown.display().to_string(), path.parent().unwrap_or(workspace)))
+    }
+}

@@ -1,0 +1,149 @@
+//! Arguments and results on their way from one store to another.
+
+use std::mem;
+
+use wasmtime::{
+    AsContextMut, StoreContextMut, bail,
+    component::{ResourceAny, ResourceType, Val},
+    error::Context as _,
+};
+
+use super::StoreData;
+use crate::kernel::{Callback, Effect, Error, Scope};
+
+/// Values on their way between stores. A handle means nothing outside its store, so the objects
+/// behind the handles travel beside the values, in the order in which they occur.
+pub(super) struct Parcel {
+    values: Vec<Val>,
+    objects: Vec<(Object, Passed)>,
+}
+
+enum Object {
+    Callback(Callback),
+    Effect(Effect),
+    Scope(Scope),
+}
+
+#[derive(PartialEq)]
+enum Passed {
+    Owned,
+    Borrowed,
+}
+
+/// The handles that stand for borrows during one call.
+pub(super) struct Lent(Vec<ResourceAny>);
+
+impl Parcel {
+    /// Values that hold no handle.
+    pub fn plain(values: Vec<Val>) -> Self {
+        Self { values, objects: Vec::new() }
+    }
+
+    pub fn into_plain(self) -> Result<Vec<Val>, Error> {
+        let refusal =
+            || Error::Failed("a callback, scope or effect cannot be passed to native code".into());
+        self.objects.is_empty().then_some(self.values).ok_or_else(refusal)
+    }
+
+    pub fn pack<T: StoreData>(
+        mut store: StoreContextMut<'_, T>,
+        mut values: Vec<Val>,
+    ) -> wasmtime::Result<Self> {
+        let mut objects = Vec::new();
+        visit(&mut values, &mut |handle| {
+            let passed = if handle.owned() { Passed::Owned } else { Passed::Borrowed };
+            objects.push((Object::take(store.as_context_mut(), *handle)?, passed));
+            Ok(())
+        })?;
+        Ok(Self { values, objects })
+    }
+
+    pub fn unpack<T: StoreData>(
+        mut self,
+        mut store: StoreContextMut<'_, T>,
+    ) -> wasmtime::Result<(Vec<Val>, Lent)> {
+        let mut lent = Vec::new();
+        if !self.objects.is_empty() {
+            let mut objects = mem::take(&mut self.objects).into_iter();
+            visit(&mut self.values, &mut |handle| {
+                let (object, passed) = objects.next().context("a handle lost its object")?;
+                *handle = object.put(store.as_context_mut())?;
+                lent.extend((passed == Passed::Borrowed).then_some(*handle));
+                Ok(())
+            })?;
+        }
+        Ok((self.values, Lent(lent)))
+    }
+}
+
+impl Lent {
+    pub fn take_back<T: StoreData>(
+        self,
+        mut store: StoreContextMut<'_, T>,
+    ) -> wasmtime::Result<()> {
+        self.0
+            .into_iter()
+            .try_for_each(|handle| Object::take(store.as_context_mut(), handle).map(drop))
+    }
+}
+
+impl Object {
+    fn take<T: StoreData>(
+        store: StoreContextMut<'_, T>,
+        handle: ResourceAny,
+    ) -> wasmtime::Result<Self> {
+        fn take<T: StoreData, O: Clone + 'static>(
+            mut store: StoreContextMut<'_, T>,
+            handle: ResourceAny,
+        ) -> wasmtime::Result<O> {
+            let resource = handle.try_into_resource::<O>(&mut store)?;
+            let table = &mut store.data_mut().guest().table;
+            Ok(if handle.owned() { table.delete(resource)? } else { table.get(&resource)?.clone() })
+        }
+        Ok(match handle.ty() {
+            ty if ty == ResourceType::host::<Callback>() => Self::Callback(take(store, handle)?),
+            ty if ty == ResourceType::host::<Effect>() => Self::Effect(take(store, handle)?),
+            ty if ty == ResourceType::host::<Scope>() => Self::Scope(take(store, handle)?),
+            _ => bail!("only the kernel's resources can cross between plugins"),
+        })
+    }
+
+    fn put<T: StoreData>(self, store: StoreContextMut<'_, T>) -> wasmtime::Result<ResourceAny> {
+        fn put<T: StoreData, O: Send + 'static>(
+            mut store: StoreContextMut<'_, T>,
+            object: O,
+        ) -> wasmtime::Result<ResourceAny> {
+            store.data_mut().guest().table.push(object)?.try_into_resource_any(store)
+        }
+        match self {
+            Self::Callback(callback) => put(store, callback),
+            Self::Effect(effect) => put(store, effect),
+            Self::Scope(scope) => put(store, scope),
+        }
+    }
+}
+
+/// Calls `each` on every handle in `values`, depth first.
+fn visit<'a>(
+    values: impl IntoIterator<Item = &'a mut Val>,
+    each: &mut dyn FnMut(&mut ResourceAny) -> wasmtime::Result<()>,
+) -> wasmtime::Result<()> {
+    fn one(
+        value: &mut Val,
+        each: &mut dyn FnMut(&mut ResourceAny) -> wasmtime::Result<()>,
+    ) -> wasmtime::Result<()> {
+        match value {
+            Val::Resource(handle) => each(handle),
+            Val::List(items) | Val::Tuple(items) | Val::FixedLengthList(items) => {
+                visit(items, each)
+            }
+            Val::Record(fields) => visit(fields.iter_mut().map(|(_, value)| value), each),
+            Val::Map(pairs) => visit(pairs.iter_mut().map(|(_, value)| value), each),
+            Val::Variant(_, Some(inner))
+            | Val::Option(Some(inner))
+            | Val::Result(Ok(Some(inner)) | Err(Some(inner))) => one(inner, each),
+            _ => Ok(()),
+        }
+    }
+    values.into_iter().try_for_each(|value| one(value, each))
+}
