@@ -11,7 +11,7 @@
 - id: prompt
   name: builtin:prompt
   config:
-    persona: You are a helpful assistant.
+    persona: Use the tools. Be concise.
 
 - id: workspace
   name: builtin:prompt-workspace

@@ -20,10 +20,8 @@ fn the_shipped_config_runs_a_turn_from_any_folder() {
     );
     assert_eq!(world.logged("assistant/chunk", "content").concat(), ANSWER);
     assert_eq!(world.logged("turn/end", "reason"), ["completed"]);
-    let system = format!(
-        "You are a helpful assistant.\n\nThe working directory is {}.",
-        world.path(".").display()
-    );
+    let system =
+        format!("Use the tools. Be concise.\n\n<env>\ncwd: {}\n</env>", world.path(".").display());
     assert_eq!(world.logged("request/header", "system"), [system]);
 }
 

@@ -159,7 +159,7 @@ fn a_later_entry_cannot_take_a_tools_name_even_while_its_owner_is_down() {
 }
 
 #[test]
-fn a_callback_is_dead_once_its_owner_has_unloaded() {
+fn the_rest_of_a_waterfall_cannot_be_kept_for_later() {
     let guard = json!({ "guard": ["e"], "dispatch": ["e"] });
     let keeper = probe("keeper", guard.clone(), json!([{ "on": ["e", ["saveNext"]] }]));
     let world = World::new().insert(keeper).insert(probe(
@@ -169,7 +169,7 @@ fn a_callback_is_dead_once_its_owner_has_unloaded() {
     ));
     let acts = |acts: Value| json!({ "acts": acts });
     let calls = [
-        ("owner", acts(json!([{ "waterfall": ["e", 0] }, "panic"]))),
+        ("owner", acts(json!([{ "waterfall": ["e", 0] }]))),
         ("keeper", acts(json!(["callSaved"]))),
     ];
     assert_eq!(

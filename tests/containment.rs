@@ -95,6 +95,18 @@ fn floods() {
 }
 
 #[test]
+fn errors_are_no_way_to_flood_the_log() {
+    let world = World::new().insert(probe(
+        "p",
+        json!({}),
+        json!([{ "every": [1, [{ "fail": "x".repeat(100_000) }]] }]),
+    ));
+    let shown = world.start(&["serve"]).expect("keeps failing").end().ok().stderr;
+    assert_eq!(shown.matches("a timer failed").count(), 100);
+    assert!(shown.len() < 1 << 20);
+}
+
+#[test]
 fn a_flood_of_events_stops_the_sender_and_not_the_listener() {
     let listener = probe(
         "q",
@@ -187,9 +199,10 @@ fn an_endless_loop_or_wait_outside_a_call() {
             json!(["hang"]),
             "[p] failed to start: `p` took more than 3s over its start (limits.lifecycle)",
         ),
+        (json!([{ "defer": ["spin"] }]), "while it was stopping: `p` used more than 300ms of CPU"),
         (
-            json!([{ "defer": ["spin"] }]),
-            "the cleanup `probe` failed: `p` used more than 300ms of CPU",
+            json!(vec![json!({ "defer": [{ "sleep": 900 }] }); 500]),
+            "over the cleanup `probe` (limits.lifecycle)",
         ),
         (
             json!([{ "defer": ["hang"] }]),

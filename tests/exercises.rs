@@ -76,11 +76,11 @@ fn change_the_persona() {
     let model = Server::model(vec![says("hi")]);
     let world = World::new().asking(&model);
     let mut chat = chatting(&world);
-    world.edit("cordis.yml", "You are a helpful assistant.", "You are a pirate.");
+    world.edit("cordis.yml", "Use the tools. Be concise.", "You are a pirate.");
     chat.expect("applied the save: reloaded prompt\n").say("second").end().ok();
     assert_eq!(world.logged("user/message", "content"), ["first", "second"]);
     let system = &world.logged("request/header", "system")[1];
-    assert!(system.starts_with("You are a pirate.\n\nThe working directory"));
+    assert!(system.starts_with("You are a pirate.\n\n<env>"));
     assert_eq!(model.request(1).json()["messages"][0]["content"], *system);
 }
 

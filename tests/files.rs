@@ -121,10 +121,10 @@ fn wasi_is_empty_without_grants_and_its_output_goes_to_the_log() {
     };
     assert_eq!(surroundings(&world), "[] [] [] 0\n");
     wasi(&world, json!("socket")).fails_with(&["access-denied"]);
-    let printed = wasi(&world, json!({ "print": "one\nerror: two\x1b[0m\n" })).ok();
+    let printed = wasi(&world, json!({ "print": "oné\ntwo\x1b[0m" })).ok();
     assert_eq!(
         (printed.stdout.as_str(), printed.stderr.as_str()),
-        ("done\n", "[w] one\n  error: two\\u001b[0m\n")
+        ("done\n", "[w] oné\n[w] two\\u001b[0m\n")
     );
     assert_eq!(
         surroundings(&world.patch(json!({ "id": "w", "grants": { "env": ["SHOWN"] } }))),

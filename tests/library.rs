@@ -153,6 +153,28 @@ async fn reloads_under_load_lose_no_call_and_no_dispatch() {
     assert!(calls.get() > 1);
 }
 
+#[tokio::test]
+async fn a_callback_and_a_scope_are_dead_once_their_owner_has_unloaded() {
+    let runtime = start(&World::new(), None).await;
+    let user = json!({ "id": "a", "name": plugin("greeter-user") });
+    for entry in [
+        json!({ "id": "tools", "name": "builtin:tools" }),
+        json!({ "id": "g", "name": plugin("greeter") }),
+        user,
+    ] {
+        runtime.mount(entry).await.unwrap();
+    }
+    let revisit = async || {
+        runtime.call(GREETER, "revisit", Vec::new()).await.unwrap().unwrap().to_wave().unwrap()
+    };
+    assert_eq!(revisit().await, r#"["alive", "deferred"]"#);
+    runtime.unmount("a").await.unwrap();
+    assert_eq!(
+        revisit().await,
+        r#"["`a` was unloaded", "`a` is unloading and can add no effect"]"#
+    );
+}
+
 fn random_entry(rng: &mut Rng) -> Value {
     let (id, name, grants, config) = match rng.u8(..8) {
         0 => ("tools", "builtin:tools".into(), json!(null), json!({})),

@@ -82,7 +82,7 @@ fn a_broken_save_changes_nothing_and_says_why() {
     world.init();
     let good = world.read("cordis.yml");
     let mut chat = chat(&world, &["cordis.yml"]);
-    let changed = good.replace("helpful", "broken");
+    let changed = good.replace("concise", "broken");
     let failing = probe("p", json!({}), json!([{ "fail": "it said no" }]));
     for (text, why) in [
         (changed.replace("tools: [bash, fetch]", "tools: [bash"), "cordis.yml:"),

@@ -110,12 +110,20 @@ fn a_mismatch_of_types_names_both_entries_and_the_function() {
 }
 
 #[test]
-fn a_service_with_its_own_resource_is_refused_by_name() {
+fn a_service_with_its_own_resource_a_stream_or_a_future_is_refused_by_name() {
     let world = World::new();
-    let text = r#"(component (import "test:db/db" (instance
-        (export "conn" (type $conn (sub resource))) (export "connect" (func (result (own $conn)))))))"#;
-    world.write("db.wasm", wat::parse_str(text).unwrap());
-    world
-        .run(&["check", "--plugin", "db.wasm"])
-        .fails_with(&["`connect` of `test:db/db` cannot be called between plugins"]);
+    for (ty, why) in [
+        ("(own $conn)", "a resource"),
+        ("(stream u8)", "a `stream`"),
+        ("(future u8)", "a `future`"),
+    ] {
+        let text = format!(
+            r#"(component (import "test:db/db" (instance
+        (export "conn" (type $conn (sub resource))) (export "connect" (func (result {ty}))))))"#
+        );
+        world.write("db.wasm", wat::parse_str(text).unwrap());
+        world
+            .run(&["check", "--plugin", "db.wasm"])
+            .fails_with(&["`connect` of `test:db/db` cannot be called between plugins", why]);
+    }
 }

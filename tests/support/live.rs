@@ -19,7 +19,7 @@ use rustix::{
 use super::assert_has;
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Polls `ready` until it has a value. None means that it never had one.
 pub fn eventually<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {

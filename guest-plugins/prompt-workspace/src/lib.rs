@@ -8,7 +8,7 @@ cordis_sdk::plugin!(apply, {
 });
 
 async fn apply(_: NoConfig) -> Result<()> {
-    let text = format!("The working directory is {}.", fs::workspace());
+    let text = format!("<env>\ncwd: {}\n</env>", fs::workspace());
     prompt::section(&scope(), "workspace".into(), 100, text).await?;
     Ok(())
 }

@@ -18,6 +18,9 @@ use crate::{
     kernel,
 };
 
+/// The bytes of a message that are shown. A plugin's error can be megabytes long.
+const MAX_MESSAGE: usize = 8 << 10;
+
 /// `CORDIS_LOG` is a level for the runtime and its plugins, or a list such as `hyper=debug`.
 pub(super) fn init(terminal: Arc<Terminal>, trace: bool) {
     let wanted = std::env::var("CORDIS_LOG").ok().filter(|wanted| !wanted.is_empty());
@@ -47,6 +50,9 @@ impl<S: Subscriber> Layer<S> for Lines {
             Level::TRACE => ("trace: ", Style::Dim),
             _ => ("", Style::Dim),
         };
+        if message.len() > MAX_MESSAGE {
+            message.replace_range(message.floor_char_boundary(MAX_MESSAGE).., "…");
+        }
         // Indented, so that a plugin's second line cannot pass for one of ours.
         let message = message.trim_end().replace('\n', "\n  ");
         let _ = self.0.write(Channel::Stderr, style, &format!("{label}{plugin}{message}\n"));

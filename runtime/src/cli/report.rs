@@ -26,6 +26,11 @@ pub(super) fn check(config: &Config) -> (String, bool) {
         });
         rows(&mut text, "injects", injects);
         rows(&mut text, "pending", pending.get(&spec.id).cloned().into_iter());
+        rows(
+            &mut text,
+            "config",
+            [spec.config.to_string()].into_iter().filter(|config| config != "{}"),
+        );
         let given = grants.given();
         rows(&mut text, "grants", lines(&given));
         let mut refused = manifest.grants.clone();

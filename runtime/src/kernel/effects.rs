@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Call, Callback, Error, Result, Scope, Spec, life::overdue};
@@ -91,14 +91,6 @@ impl Scope {
         Ok(effect)
     }
 
-    /// Logs an error that has no caller to go to.
-    pub(super) fn report(&self, what: &str, error: &Error) {
-        // A crash has been logged already.
-        if !self.is_dead() && *error != Error::Cancelled {
-            tracing::warn!(plugin = %self.id(), "{what} failed: {error}");
-        }
-    }
-
     pub(super) fn record_child(&self, spec: Arc<Spec>) -> Result<Effect> {
         self.record(&format!("child {}", spec.id), Undo::Child(spec))
     }
@@ -126,20 +118,21 @@ impl Scope {
         Ok(Effect { scope: self.clone(), line })
     }
 
-    /// Undoes every line, newest first. One that fails or hangs does not stop the rest.
+    /// Undoes every line, newest first. One that fails or hangs does not stop the rest. The plugin's
+    /// own cleanups share one time limit, as it could otherwise stall with a thousand of them.
     pub(super) async fn undo_effects(&self) {
+        let mut spent = Duration::ZERO;
         while let Some((_, line)) = { self.0.ledger.0.lock().by_age.pop_last() } {
             let (call, limit) =
                 (self.begin_cleanup(), self.kernel().cleanup_time(self.spec().bounds.lifecycle));
             let own = matches!(&line.undo, Undo::Plugin(cleanup) if cleanup.owner() == Some(self));
-            let what = format!("the cleanup `{}`", line.label);
-            if timeout(limit, line.undo(&call)).await.is_err() {
+            let (what, began) = (format!("the cleanup `{}`", line.label), Instant::now());
+            let left = if own { limit.saturating_sub(spent) } else { limit };
+            if timeout(left, line.undo(&call)).await.is_err() {
                 let error = overdue(self, &what, limit);
-                tracing::warn!(plugin = %self.id(), "{error}");
-                if own {
-                    self.crash(error);
-                }
+                if own { self.crash(error) } else { self.report(&what, &error) }
             }
+            spent += if own { began.elapsed() } else { Duration::ZERO };
         }
     }
 }
@@ -152,8 +145,7 @@ impl Line {
             Undo::Plugin(cleanup) if cleanup.owner().is_some_and(Scope::is_dead) => {}
             Undo::Plugin(cleanup) => {
                 if let Err(error) = cleanup.call(call, "null".into(), None).await {
-                    let (id, label) = (call.scope().id(), self.label);
-                    tracing::warn!(plugin = %id, "the cleanup `{label}` failed: {error}");
+                    call.scope().report(&format!("the cleanup `{}`", self.label), &error);
                 }
             }
         }

@@ -12,6 +12,8 @@ pub(super) async fn live(scope: Scope) {
     let run = async {
         match start(&scope).await {
             Ok(()) => kernel.update(|tree| tree.started(&scope)),
+            // The tree has heard of a crash, and needs no reason from a start that it cut short.
+            Err(_) if scope.is_unloading() => {}
             Err(error) => kernel.update(|tree| tree.failed(kernel, &scope, error)),
         }
         call::watchdog(&scope).await;

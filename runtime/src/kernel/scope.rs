@@ -14,6 +14,9 @@ use super::{
     effects::Ledger, listener::Listener,
 };
 
+/// How many errors of timers, listeners and cleanups are logged in one life.
+const REPORTS: usize = 100;
+
 /// One life of a plugin. It owns the plugin's effects, tasks and calls, and a restart gets a new
 /// one. Clones share it, and compare equal.
 #[derive(Clone)]
@@ -32,6 +35,7 @@ pub(super) struct Shared {
     pub listeners: Mutex<Vec<Weak<Listener>>>,
     tasks: TaskTracker,
     unloading: AtomicBool,
+    reports: AtomicUsize,
     /// Fires when its dependents are gone and its own cleanup may begin.
     teardown: CancellationToken,
     /// Why it can no longer be called. `dead` fires once this is set.
@@ -65,6 +69,7 @@ impl Scope {
             listeners: Mutex::default(),
             tasks: TaskTracker::new(),
             unloading: AtomicBool::new(false),
+            reports: AtomicUsize::new(0),
             teardown: CancellationToken::new(),
             death: OnceLock::new(),
             dead: CancellationToken::new(),
@@ -134,6 +139,22 @@ impl Scope {
             // The tree goes first: whoever sees the failure and awaits `settled` must wait.
             self.0.kernel.update(|tree| tree.failed(&self.0.kernel, self, error));
             self.0.dead.cancel();
+        }
+    }
+
+    /// Logs an error that has no caller to go to. Only so many are shown, or a failing timer would
+    /// be a way to flood the log.
+    pub(super) fn report(&self, what: &str, error: &Error) {
+        // A crash has been logged already.
+        if *error == Error::Cancelled || self.0.death.get() == Some(error) {
+            return;
+        }
+        match self.0.reports.fetch_add(1, Relaxed) {
+            ..REPORTS => tracing::warn!(plugin = %self.id(), "{what} failed: {error}"),
+            REPORTS => {
+                tracing::warn!(plugin = %self.id(), "keeps failing, which is not shown again until it restarts")
+            }
+            _ => {}
         }
     }
 

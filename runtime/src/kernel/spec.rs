@@ -121,7 +121,7 @@ impl Interface {
 pub struct Bounds {
     /// For one call into the plugin, leaving out its waits for other plugins and for the user.
     pub time: Duration,
-    /// For the start, and for each cleanup.
+    /// For the start, and for all of its cleanups together.
     pub lifecycle: Duration,
     /// Its own calls in flight.
     pub calls: usize,

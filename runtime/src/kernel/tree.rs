@@ -221,7 +221,7 @@ impl Tree {
                 tracing::error!(plugin = %id, "keeps crashing and stays down until it changes: {error}");
                 fiber.hold = Some(Hold::Failed(error));
             }
-            _ => return,
+            _ => return tracing::warn!(plugin = %id, "crashed while it was stopping: {error}"),
         }
         self.unload(id);
     }

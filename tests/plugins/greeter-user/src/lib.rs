@@ -28,6 +28,7 @@ struct Arguments {
 async fn apply(_: Value) -> Result<()> {
     let id = scope().id();
     greeter::invite(&scope(), callback(async |(), _| Ok(scope().id()))).await?;
+    greeter::hoard(scope(), callback(async |(), _| Ok("alive")));
     tool(&id, "", async |Arguments { text }| greeter::greet(text).await).await?;
     tool(&format!("{id}_echo"), "", async |Arguments { text }| {
         let sent = everything(text);

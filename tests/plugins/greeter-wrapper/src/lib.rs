@@ -29,6 +29,14 @@ impl Guest for Wrapper {
         inner::echo(&value)
     }
 
+    fn hoard(owner: Scope, guest: Callback) {
+        inner::hoard(owner, guest);
+    }
+
+    async fn revisit() -> Vec<String> {
+        inner::revisit().await
+    }
+
     async fn invite(owner: &Scope, guest: Callback) -> Result<Effect> {
         inner::invite(owner, guest).await
     }

@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code, reason = "the generated exports")]
 
-use cordis_sdk::{Callback, Effect, Registry, Result, Scope, Value, context, defer, log};
+use std::cell::Cell;
+
+use cordis_sdk::{Callback, Effect, Registry, Result, Scope, Value, callback, context, defer, log};
 use exports::test::greeter::greeter::{Everything, Guest};
 
 wit_bindgen::generate!({
@@ -20,6 +22,7 @@ cordis_sdk::plugin!(apply, {});
 
 thread_local! {
     static GUESTS: Registry<Callback> = Registry::default();
+    static HOARD: Cell<Option<(Scope, Callback)>> = const { Cell::new(None) };
 }
 
 async fn apply(_: Value) -> Result<()> {
@@ -46,6 +49,19 @@ impl Guest for Greeter {
     fn echo(value: Everything) -> Everything {
         assert_ne!(value.text, "trap");
         value
+    }
+
+    fn hoard(owner: Scope, guest: Callback) {
+        HOARD.set(Some((owner, guest)));
+    }
+
+    async fn revisit() -> Vec<String> {
+        let Some((owner, guest)) = HOARD.take() else { return Vec::new() };
+        let deferred =
+            owner.defer("late", callback(async |(), _| Ok(()))).map(|_| "deferred".into());
+        let attempts = [guest.invoke(&()).await, deferred];
+        HOARD.set(Some((owner, guest)));
+        attempts.map(|attempt| attempt.unwrap_or_else(|error| error.message().into())).into()
     }
 
     async fn invite(owner: &Scope, guest: Callback) -> Result<Effect> {

@@ -73,9 +73,10 @@ fn perform(act: Act) -> Result<String> {
                 preopens::get_directories().len()
             ));
         }
-        Act::Print(line) => {
-            stdout::get_stdout().blocking_write_and_flush(line.as_bytes()).map_err(failed)?
-        }
+        Act::Print(line) => line
+            .bytes()
+            .try_for_each(|byte| stdout::get_stdout().blocking_write_and_flush(&[byte]))
+            .map_err(failed)?,
         Act::Read(place) => {
             return Ok(text(
                 open(&place, OpenFlags::empty(), DescriptorFlags::READ)?
