@@ -29,6 +29,7 @@ plugins:
 
 # Run the tests, or those whose names hold the argument
 test *args:
+    cargo test --locked --package cordis-schema "$@"
     cargo test --locked "$@"
 
 # Check the format, and run clippy on the host, the plugins and the tests

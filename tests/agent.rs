@@ -239,6 +239,7 @@ fn file_search_names_the_text_files_that_hold_a_keyword() {
     assert_eq!(search(".").ok().stdout, "a.txt\nlong.txt\nsrc/deep/er/still/b.rs\n");
     assert_eq!(search("src/").ok().stdout, "src/deep/er/still/b.rs\n");
     search("..").fails_with(&["may not read"]);
+    search("src/../.git").fails_with(&["hidden folders are not searched"]);
 }
 
 #[test]

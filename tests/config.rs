@@ -26,6 +26,12 @@ fn an_error_names_the_file_the_line_the_entry_and_the_field() {
             "  config:\n    maxsteps: 3",
             "my.yml:5: entry `mine`: config.maxsteps: unknown key. Did you mean `maxSteps`?",
         ),
+        ("  config: { maxSteps: '5' }", "expected integer, found string. Write it without quotes"),
+        ("- name: builtin:prompt\n  config: { persona: 5 }", "found integer. Put it in quotes"),
+        (
+            "- name: builtin:approval\n  config: { tools: bash }",
+            "found string. Write a list, as in [a, b]",
+        ),
         ("  confg: {}", "my.yml:4: entry `mine`: confg: unknown key. Did you mean `config`?"),
         ("  disabled: no", "my.yml:4: entry `mine`: disabled: expected true or false"),
         (

@@ -107,6 +107,17 @@ fn a_config_that_a_command_creates_is_suspect_even_when_named() {
 }
 
 #[test]
+fn a_file_that_an_entry_names_is_looked_after_before_it_is_first_loaded() {
+    let mut world = World::new()
+        .calling(&bash("cp other.wasm later.wasm"))
+        .insert(json!({ "name": "work/later.wasm", "disabled": true }));
+    world.write("other.wasm", fs::read(plugin("tool-date")).unwrap());
+    world.results();
+    world.add_row(json!({ "id": "later", "disabled": false }));
+    world.run(&["tool", "list"]).fails_with(&["later.wasm", SUSPECT]);
+}
+
+#[test]
 fn a_change_is_still_suspect_after_a_kill_and_is_not_once_it_is_undone() {
     let world = project(World::new()).calling(&bash(&format!("{PROMOTE}; touch began; sleep 2")));
     let good = world.read("cordis.yml");

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use cordis_sdk::{
-    Error, NoConfig, Result, context,
+    Error, NoConfig, Result, context, fail,
     fs::{self, Kind, Mode},
     tool,
 };
@@ -35,7 +35,13 @@ async fn apply(_: NoConfig) -> Result<()> {
 }
 
 async fn search(Arguments { keyword, dir }: Arguments) -> Result<String> {
-    let mut queue = children(dir.as_deref().filter(|dir| !dir.is_empty()).unwrap_or(".")).await?;
+    let dir = dir.filter(|dir| !dir.is_empty()).unwrap_or_else(|| ".".into());
+    // This tool needs no approval, and asking for keywords is a slow way to read a secret.
+    let is_hidden = |name: &str| name.starts_with('.') && !matches!(name, "." | "..");
+    if dir.strip_prefix(&fs::workspace()).unwrap_or(&dir).split('/').any(is_hidden) {
+        fail!("{dir} is hidden, and hidden folders are not searched");
+    }
+    let mut queue = children(&dir).await?;
     let (mut found, mut seen, mut unreadable) = (Vec::new(), 0, 0);
     while found.len() < MAX_MATCHES
         && seen < MAX_ITEMS

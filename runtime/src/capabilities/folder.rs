@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 /// A folder in a grant. It stays the one that its path led to when the config was loaded, so
 /// putting a link in its place does not move the grant.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(from = "PathBuf", into = "PathBuf")]
+#[serde(from = "PathBuf", into = "String")]
 pub struct Pinned {
     /// As the user knows it. It is absolute once settled.
     pub path: PathBuf,
@@ -24,9 +24,9 @@ impl From<PathBuf> for Pinned {
     }
 }
 
-impl From<Pinned> for PathBuf {
+impl From<Pinned> for String {
     fn from(pinned: Pinned) -> Self {
-        pinned.real
+        pinned.real.display().to_string()
     }
 }
 

@@ -5,25 +5,22 @@ mod logs;
 mod progress;
 mod report;
 mod serve;
+mod trust;
 
-use std::{
-    collections::BTreeSet, fs::File, io::Write, path::PathBuf, process::ExitCode, sync::Arc,
-};
+use std::{fs::File, io::Write, process::ExitCode, sync::Arc};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::Parser;
 
 use self::args::{Args, Command};
 use crate::{
     Val,
     capabilities::{
-        Home, Machine,
-        folder::normalize,
-        graph,
+        Home, Machine, graph,
         terminal::{Channel, Style, Terminal},
     },
     kernel::Kernel,
-    loader::{Base, CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
+    loader::{CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
     wasm::{self, Arguments},
 };
 
@@ -61,6 +58,12 @@ fn raise_file_limit() {
 
 fn machine() -> Result<Arc<Machine>> {
     let workspace = std::env::current_dir().context("cannot tell the current folder")?;
+    // Plugins are given paths as text.
+    ensure!(
+        workspace.to_str().is_some(),
+        "the path {} is not UTF-8. Rename the folder",
+        workspace.display()
+    );
     let home = Home::from_env()?;
     let terminal = Terminal::open(&home)?;
     Ok(Machine::new(workspace, home, terminal))
@@ -91,17 +94,8 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
             serve::idle(layers.sources(config, home), &machine, draw).await
         }
         Command::Call { interface, function, args, mount } => {
-            let call = async |kernel: &Kernel| {
-                let result =
-                    wasm::call(&kernel.outside(), &interface, &function, Arguments::Wave(args))
-                        .await?;
-                let text = result
-                    .iter()
-                    .map(|value| value.to_wave().map(|text| text + "\n"))
-                    .collect::<Result<String, _>>();
-                print(&machine, &text.map_err(|error| anyhow::anyhow!("{error:#}"))?)?;
-                Ok(u8::from(matches!(result, Some(Val::Result(Err(_))))))
-            };
+            let call =
+                async |kernel: &Kernel| call(kernel, &machine, &interface, &function, args).await;
             serve::idle(mount.sources(home), &machine, call).await
         }
         Command::Check { config, layers } => {
@@ -119,7 +113,7 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
             print(&machine, &report::inspect(&plugin, &inspected))?;
             Ok(0)
         }
-        Command::Trust { files } => trust(files, &machine).await,
+        Command::Trust { files } => trust::trust(files, &machine).await,
         Command::Init => init(),
     }
 }
@@ -134,26 +128,19 @@ fn print(machine: &Machine, text: &str) -> Result<()> {
     Ok(machine.terminal.write(Channel::Stdout, Style::Plain, text)?)
 }
 
-async fn trust(mut files: Vec<PathBuf>, machine: &Arc<Machine>) -> Result<u8> {
-    let suspects =
-        machine.trust.suspects(if files.is_empty() { &machine.workspace } else { "/".as_ref() })?;
-    if files.is_empty() {
-        files.extend(Some(machine.workspace.join(CONFIG)).filter(|file| file.exists()));
-        files.extend(suspects.iter().cloned());
-        ensure!(!files.is_empty(), "there is no {CONFIG} here. Name the files to trust");
+async fn call(
+    kernel: &Kernel,
+    machine: &Machine,
+    service: &str,
+    function: &str,
+    arguments: Vec<String>,
+) -> Result<u8> {
+    let result =
+        wasm::call(&kernel.outside(), service, function, Arguments::Wave(arguments)).await?;
+    if let Some(value) = &result {
+        print(machine, &(value.to_wave().map_err(|error| anyhow!("{error:#}"))? + "\n"))?;
     }
-    let mut trusted = BTreeSet::new();
-    for file in files {
-        let path = normalize(&machine.workspace.join(&file));
-        // A file that a tool has deleted is trusted as gone.
-        ensure!(path.exists() || suspects.contains(&path), "there is no {}", file.display());
-        let sources = Sources { base: Base::Named(file), ..Sources::default() };
-        trusted.extend(
-            Loader::new(sources, machine.clone())?.trust().await?.into_iter().chain([path]),
-        );
-    }
-    trusted.iter().try_for_each(|path| print(machine, &format!("trusted {}\n", path.display())))?;
-    Ok(0)
+    Ok(u8::from(matches!(result, Some(Val::Result(Err(_))))))
 }
 
 fn init() -> Result<u8> {

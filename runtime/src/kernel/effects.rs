@@ -48,6 +48,10 @@ pub struct Effect {
 impl Effect {
     /// Undoes the effect now, as part of `call`. Later calls do nothing.
     pub async fn dispose(&self, call: &Call) {
+        // The cleanup could not be called from here, so the line is left for the unload.
+        if call.is_deepest() {
+            return;
+        }
         let line = self.scope.0.ledger.0.lock().by_age.remove(&self.line);
         if let Some(line) = line {
             line.undo(call).await;

@@ -11,7 +11,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Error, Exports, Id, Json, Kernel, PATIENCE, Spec, call::InFlight, config::Config,
-    effects::Ledger, listener::Listener,
+    effects::Ledger, listener::Listener, tree::Tree,
 };
 
 /// How many errors of timers, listeners and cleanups are logged in one life.
@@ -130,6 +130,12 @@ impl Scope {
             .kernel
             .until(|tree| (tree.is_settled_except(self.id()) || self.is_unloading()).then_some(()));
         let _ = timeout(PATIENCE, settled).await;
+    }
+
+    /// Waits until the plugin's own start is over. A task that it spawned there can run before that.
+    pub async fn started(&self) {
+        let loading = |tree: &Tree| tree.active(self.id()) != Some(self) && !self.is_unloading();
+        self.0.kernel.until(|tree| (!loading(tree)).then_some(())).await;
     }
 
     /// Reports that the plugin can run no more code. Its calls fail with `error`, its effects are

@@ -133,7 +133,18 @@ impl Entry {
     pub fn refuse(&self, key: &str, mut violation: Violation) -> anyhow::Error {
         let node = self.fields.get(key).map_or(&self.name, |field| field.nearest(&violation.path));
         violation.path.insert(0, key.to_owned());
-        anyhow!("{}: {violation}", self.at(node))
+        let reads_as_other = node
+            .text()
+            .is_some_and(|text| text.parse::<Value>().is_ok_and(|value| !value.is_string()));
+        let hint = match (violation.message.split_once(", found "), &node.shape) {
+            (Some(("expected string", _)), Shape::Value(value)) if !value.is_null() => {
+                ". Put it in quotes"
+            }
+            (Some(("expected array", _)), Shape::Value(_)) => ". Write a list, as in [a, b]",
+            (Some((_, "string")), _) if reads_as_other => ". Write it without quotes",
+            _ => "",
+        };
+        anyhow!("{}: {violation}{hint}", self.at(node))
     }
 }
 

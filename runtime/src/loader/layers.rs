@@ -123,21 +123,28 @@ impl Sources {
     /// The enabled plugins, in file order.
     pub(super) fn plugins(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
         let mut plugins = Vec::new();
-        groups::flatten(self.layered(inputs, workspace)?, &Default::default(), &mut plugins)?;
+        let entries = self.layered(inputs, workspace)?;
+        // A disabled entry's file is not read, but a tool must not be able to change it unnoticed.
+        let names = groups::walk(&entries).filter(|entry| !entry.name().starts_with("cordis:"));
+        let files = names.map(|entry| PathBuf::from(library::key(entry.name(), &entry.name.place)));
+        for file in files.filter(|file| file.is_absolute()) {
+            inputs.files.entry(file).or_default();
+        }
+        groups::flatten(entries, &Default::default(), &mut plugins)?;
         plugins.retain(|entry| !(self.unwatched && entry.name() == hmr::NAME));
         // Whatever is neither a patch nor named by one or by a flag came with the config.
         let is_patch =
             |place: &Place| self.patches.iter().any(|patch| patch.path == Path::new(place.label()));
-        let own = plugins
+        let given = plugins
             .iter()
-            .filter(|entry| entry.name.place.is_in_file() && !is_patch(&entry.name.place));
-        inputs.of_config = inputs.paths().into_iter().collect();
-        for Patch { path, .. } in &self.patches {
-            inputs.of_config.remove(&normalize(&workspace.join(path)));
-        }
-        inputs
-            .of_config
-            .extend(own.map(|entry| library::key(entry.name(), &entry.name.place).into()));
+            .map(|entry| &entry.name)
+            .filter(|name| !name.place.is_in_file() || is_patch(&name.place));
+        let given =
+            given.map(|name| library::key(name.text().unwrap_or_default(), &name.place).into());
+        let patches = self.patches.iter().map(|patch| normalize(&workspace.join(&patch.path)));
+        let given: Vec<PathBuf> = given.chain(patches).collect();
+        inputs.of_config =
+            inputs.files.keys().filter(|file| !given.contains(file)).cloned().collect();
         Ok(plugins)
     }
 }

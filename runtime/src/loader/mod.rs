@@ -72,6 +72,7 @@ impl Loader {
         let mut inputs = Inputs::default();
         let config = self.load_from(&mut inputs, progress).await;
         // A file that is missing or broken is watched too, so that mending it has an effect.
+        inputs.paths().into_iter().for_each(|path| self.machine.trust.mind(path));
         let record = self.machine.trust.record_path();
         self.resolver.watch.set_files(inputs.paths().into_iter().chain([record]).collect());
         config

@@ -155,6 +155,7 @@ impl Terminal {
 
     async fn read_line(&self, scope: &Scope, prompt: &str) -> Option<Line> {
         let prompt = Prompt { text: escape(prompt).into(), is_question: false };
+        scope.started().await;
         if scope.hold().is_some() && !self.withheld.load(Relaxed) {
             let mut input = self.input.lock().await;
             if self.is_interactive() && input.shows_other_than(&prompt) {

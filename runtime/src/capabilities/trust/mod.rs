@@ -80,7 +80,7 @@ impl Trust {
         self.fingerprints.of(path)
     }
 
-    /// Looks out for changes to `path` by tools, although nothing is loaded from it.
+    /// Looks out for changes to `path` by tools, whether or not anything is loaded from it.
     pub fn mind(&self, path: PathBuf) {
         self.loaded.lock().insert(path);
     }

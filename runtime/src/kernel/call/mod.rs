@@ -299,7 +299,7 @@ impl Call {
         if let Some(error) = callee.death() {
             return Err(error);
         }
-        if self.0.depth >= MAX_DEPTH {
+        if self.is_deepest() {
             let (from, to) = (self.scope().id(), callee.id());
             let message = format!("calls are nested {MAX_DEPTH} deep, from `{from}` into `{to}`");
             return Err(Error::Limit(message));
@@ -313,6 +313,11 @@ impl Call {
         // Checked after entering, so that of two calls that close a cycle at once, one sees it.
         self.refuse_deadlock(callee)?;
         Ok(entered)
+    }
+
+    /// Whether no call can be nested in this one.
+    pub(super) fn is_deepest(&self) -> bool {
+        self.0.depth >= MAX_DEPTH
     }
 
     pub(super) fn was_caused_by(&self, entry: &Id) -> bool {
