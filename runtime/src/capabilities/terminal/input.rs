@@ -48,14 +48,20 @@ impl Input {
         if let Some(line) = self.unread.take() {
             return Some(line);
         }
-        if self.pending.is_none() {
-            let (reader, (answer, answered)) = (self.reader(output).ok()?, oneshot::channel());
-            self.pending = Some((prompt.clone(), answered));
-            output.then(move || drop(reader.send((prompt, answer))));
+        loop {
+            if self.pending.is_none() {
+                let (reader, (answer, answered)) = (self.reader(output).ok()?, oneshot::channel());
+                let order = (prompt.clone(), answer);
+                self.pending = Some((prompt.clone(), answered));
+                output.then(move || drop(reader.send(order)));
+            }
+            let line = (&mut self.pending.as_mut()?.1).await.ok().flatten();
+            let (shown, _) = self.pending.take()?;
+            // Ctrl-C at another reader's question is not the end of this reader's input.
+            if line.is_some() || shown == prompt {
+                return line;
+            }
         }
-        let line = (&mut self.pending.as_mut()?.1).await;
-        self.pending = None;
-        line.ok().flatten()
     }
 
     fn reader(&mut self, output: &Output) -> io::Result<mpsc::Sender<Order>> {

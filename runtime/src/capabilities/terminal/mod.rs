@@ -158,7 +158,8 @@ impl Terminal {
         scope.started().await;
         if scope.hold().is_some() && !self.withheld.load(Relaxed) {
             let mut input = self.input.lock().await;
-            if self.is_interactive() && input.shows_other_than(&prompt) {
+            let is_editing = self.output.printer.lock().is_some();
+            if is_editing && input.shows_other_than(&prompt) {
                 let _ = self.write(
                     Channel::Stderr,
                     Style::Dim,
