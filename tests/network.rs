@@ -106,6 +106,8 @@ fn endless_bodies_and_redirects_are_cut_off() {
     });
     let http = json!([{ "url": server.url("") }]);
     let world = granted(http.clone()).patch(json!({ "id": "fetch", "grants": { "http": http } }));
+    // Copying this much in an unoptimised build can take as long as the default CPU limit.
+    let world = world.patch(json!({ "id": "p", "limits": { "cpu": "1m" } }));
     world
         .call("p", json!({ "acts": [{ "get": server.url("/") }] }))
         .fails_with(&["is over 256 MiB"]);
