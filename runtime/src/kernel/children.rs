@@ -54,6 +54,14 @@ impl Roster {
 }
 
 impl Tree {
+    /// Commits these `entries`, with the children that fit them.
+    pub fn enrol(&mut self, entries: &[Arc<Spec>]) -> Result<(), wiring::Conflict> {
+        let (roster, plan) = self.roster.around(entries)?;
+        self.roster = roster;
+        self.commit(plan);
+        Ok(())
+    }
+
     fn adopt(&mut self, parent: &Id, spec: Arc<Spec>, limit: usize) -> Result<()> {
         let children = &self.roster.children;
         let above = children.iter().find(|child| child.spec.id == *parent);
@@ -115,10 +123,7 @@ impl Kernel {
         let mounted = self.update(|tree| {
             let children = &mut tree.roster.children;
             children.remove(children.iter().position(|child| Arc::ptr_eq(&child.spec, spec))?);
-            let (roster, plan) = tree.roster.around(&tree.roster.entries).ok()?;
-            tree.roster = roster;
-            tree.commit(plan);
-            Some(())
+            tree.enrol(&tree.roster.entries.clone()).ok()
         });
         if mounted.is_some() {
             self.until(|tree| {

@@ -95,13 +95,8 @@ impl Kernel {
             tracing::info!("the reload waits for calls in flight in {}", busy.join(", "));
         }
         join_all(affected.iter().map(|scope| scope.drain(drain))).await;
-        self.update(|tree| {
-            // Planned anew, as children may have come and gone meanwhile.
-            let (roster, plan) = tree.roster.around(&specs)?;
-            tree.roster = roster;
-            tree.commit(plan);
-            Ok(())
-        })
+        // Planned anew, as children may have come and gone meanwhile.
+        self.update(|tree| tree.enrol(&specs))
     }
 
     /// Waits until no fiber is loading, unloading or about to restart.

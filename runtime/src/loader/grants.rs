@@ -52,9 +52,8 @@ impl Grants {
         if let Some(grant) = &mut grants.process {
             grant.settle(folder).map_err(at(&[&"process"]))?;
         }
-        // Services are granted by name, in every version.
         for name in grants.r#use.iter_mut().chain(&mut grants.provide) {
-            name.truncate(name.find('@').unwrap_or(name.len()));
+            *name = unversioned(name);
         }
         Ok(grants)
     }
@@ -138,6 +137,11 @@ impl Grants {
         let Self { fs, http, process, env, terminal, graph, .. } = self.clone();
         Granted { machine: machine.clone(), fs, http, process, env, terminal, graph, mount }
     }
+}
+
+/// An entry names a service in all of its versions.
+pub(super) fn unversioned(service: &str) -> String {
+    service.split('@').next().unwrap_or_default().to_owned()
 }
 
 /// Narrows the grants in a built-in's manifest to its config. The string `$config.KEY` stands for

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{
     entry::Entry,
+    grants::unversioned,
     inputs::Inputs,
     variables,
     yaml::{Node, Shape, convert},
@@ -119,7 +120,6 @@ pub(super) struct Placement {
 impl Placement {
     pub fn of(entry: &Entry, outer: &Self) -> Result<Self> {
         let mut placement = outer.clone();
-        let unversioned = |service: &str| service.split('@').next().unwrap_or_default().to_owned();
         placement.inject.extend(
             entry.field::<Vec<String>>("inject")?.iter().map(|service| unversioned(service)),
         );

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt::Write};
 
 /// Escapes what could move the cursor, restyle the screen or reorder the text.
-pub fn escape(text: &str) -> Cow<'_, str> {
+pub(super) fn escape(text: &str) -> Cow<'_, str> {
     escape_where(text, is_control)
 }
 

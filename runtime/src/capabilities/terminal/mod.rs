@@ -20,9 +20,8 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::sync::SetOnce;
 use wasmtime::component::{Accessor, Resource};
 
-pub use self::escape::escape;
 use self::{
-    escape::escape_invisible,
+    escape::{escape, escape_invisible},
     input::{Input, Prompt},
     output::Output,
 };
