@@ -2,11 +2,18 @@
 # are there, so their order does not matter. While `runtime serve` runs, each save is applied.
 # `runtime check` shows what each entry provides, injects and is granted.
 
+# The log
+
 - id: sessions
   name: builtin:sessions
 
 - id: persistence
   name: builtin:persistence
+
+- id: compaction
+  name: builtin:compaction
+
+# The prompt
 
 - id: prompt
   name: builtin:prompt
@@ -15,6 +22,14 @@
 
 - id: workspace
   name: builtin:prompt-workspace
+
+- id: instructions
+  name: builtin:instructions
+
+- id: skills
+  name: builtin:skills
+
+# The model
 
 - id: router
   name: builtin:llm-router
@@ -25,6 +40,11 @@
 - id: llm
   name: builtin:llm-fake
 
+- id: retry
+  name: builtin:retry
+
+# The tools
+
 - id: tools
   name: builtin:tools
 
@@ -34,21 +54,65 @@
 - id: bash
   name: builtin:tool-bash
 
-- id: fetch
-  name: builtin:tool-fetch
+- id: jobs
+  name: builtin:jobs
+
+- id: files
+  name: builtin:files-local
+
+- id: file-tools
+  name: builtin:tool-files
+
+- id: search
+  name: builtin:tool-search
 
 - id: file-search
   name: builtin:tool-file-search
 
+- id: fetch
+  name: builtin:tool-fetch
+
+- id: subagent
+  name: builtin:tool-subagent
+
+- id: todo
+  name: builtin:tool-todo
+
+- id: ask-user
+  name: builtin:tool-ask-user
+
+- id: pager
+  name: builtin:pager
+
+# The policies
+
 - id: approval
   name: builtin:approval
   config:
-    tools: [bash, fetch]
+    tools: [bash, fetch, write, edit]
+
+- id: redact
+  name: builtin:redact
+
+- id: repeat-guard
+  name: builtin:repeat-guard
+
+# To settle some calls without being asked, add:
+# - id: rules
+#   name: builtin:rules
+#   config:
+#     allow: [{ tool: bash, arguments: { command: "git status*" } }]
+#     deny: [{ tool: bash, arguments: { command: "git push*" } }]
+
+# The agent
 
 - id: loop
   name: builtin:agent-loop
   config:
     maxSteps: 100
+
+- id: agents
+  name: builtin:agents
 
 - id: cli
   name: builtin:cli

@@ -22,8 +22,9 @@ plugins:
     set -euo pipefail
     guests=${CARGO_TARGET_DIR:-target}/guests
     mkdir -p target/plugins
-    for name in $(ls examples/plugins); do
-        PATH=${GUEST_PATH:-$PATH} cargo build --quiet --locked --profile guest --target wasm32-unknown-unknown --target-dir "$guests" --package "$name"
+    names=$(grep -l cdylib examples/{,*/}plugins/*/Cargo.toml | xargs -n1 dirname | xargs -n1 basename)
+    PATH=${GUEST_PATH:-$PATH} cargo build --quiet --locked --profile guest --target wasm32-unknown-unknown --target-dir "$guests" $(printf -- '--package %s ' $names)
+    for name in $names; do
         cp -v "$guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm" target/plugins/
     done
 

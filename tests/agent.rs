@@ -11,12 +11,16 @@ fn the_shipped_config_runs_a_turn_from_any_folder() {
     let world = World::new();
     let ended = world.run_with(&["run", "Say hello"], "y\n").ok();
     assert_eq!(ended.stdout, format!("{ANSWER}\n"));
-    assert_has(&ended.stderr, r#"Allow bash {"command":"echo hello from cordis"}? [y/N] "#);
+    assert_has(
+        &ended.stderr,
+        r#"Allow bash {"command":"echo hello from cordis"}? (a = always) [y/N] "#,
+    );
     assert_eq!(world.logged("tool/result", "content"), ["hello from cordis\n[exit code: 0]"]);
     assert_eq!(
         world.outline(),
-        "turn/start step/start user/message request/header assistant/message tool/call tool/result step/end \
-         step/start assistant/message step/end turn/end"
+        "turn/start step/start user/message request/header request/start assistant/message \
+         tool/call approval/request approval/decision tool/result step/end \
+         step/start request/start assistant/message step/end turn/end"
     );
     assert_eq!(world.logged("assistant/chunk", "content").concat(), ANSWER);
     assert_eq!(world.logged("turn/end", "reason"), ["completed"]);
@@ -108,7 +112,7 @@ fn fetch_is_guarded_by_default_and_search_is_not() {
 
 #[test]
 fn every_failure_of_a_call_is_a_result_and_the_turn_goes_on() {
-    let world = World::new().insert(probe("p", json!({}), json!([]))).calling(&[
+    let world = World::new().without("pager").insert(probe("p", json!({}), json!([]))).calling(&[
         ("nope", json!({})),
         ("bash", json!({ "command": 7 })),
         ("bash", json!([])),
@@ -118,7 +122,7 @@ fn every_failure_of_a_call_is_a_result_and_the_turn_goes_on() {
         ("p", json!({ "acts": [{ "bytes": 60_000 }] })),
     ]);
     let results = world.results();
-    assert_eq!(results[0], "unknown tool `nope`. The tools are: bash, fetch, file_search, p");
+    assert_has(&results[0], "unknown tool `nope`. The tools are: ask_user, bash, edit, ");
     assert_eq!(results[1], "invalid arguments for `bash`: command: expected string, found integer");
     assert_eq!(results[2], "invalid arguments for `bash`: expected object, found array");
     assert_eq!(results[3], "it said no");
@@ -128,7 +132,7 @@ fn every_failure_of_a_call_is_a_result_and_the_turn_goes_on() {
         results[4]
     );
     assert_eq!(results[5], "fine\n[exit code: 3]");
-    assert!(results[6].ends_with("x\n[cut to 50000 of 60004 bytes (maxResultBytes)]"));
+    assert_has(&results[6], "x\n[10004 bytes left out (maxResultBytes)]\nx");
     assert_eq!(
         world.logged("tool/result", "isError"),
         ["true", "true", "true", "true", "true", "false", "false"]
@@ -161,7 +165,7 @@ fn plugins_change_the_request_and_the_result_only_on_record() {
 fn a_turn_stops_at_its_step_limit() {
     for (flags, steps) in [(&[][..], 100), (&["--max-steps", "3"], 3)] {
         let model = Server::model(vec![calls(&[("file_search", json!({ "keyword": "x" }))])]);
-        let world = World::new().asking(&model);
+        let world = World::new().asking(&model).without("repeat-guard");
         let ended = world.run(&[&["run", "go"], flags].concat()).fails_with(&["step limit"]);
         assert_eq!((ended.stdout.as_str(), model.requests().len()), ("", steps));
         assert!(world.outline().ends_with("tool/result step/end turn/end"));
@@ -183,7 +187,10 @@ fn a_signal_closes_the_turn_on_disk() {
         assert_eq!(live.wait().code, Some(code));
         assert_eq!(
             world.logged("tool/result", "content"),
-            ["cancelled", "The turn ended (cancelled). This call was not started."]
+            [
+                "This call was cancelled while it was running, and its outcome is unknown.",
+                "The turn ended (cancelled). This call was not started."
+            ]
         );
         assert_eq!(world.logged("turn/end", "reason"), ["cancelled"]);
         assert!(!world.path("second").exists());
@@ -192,15 +199,17 @@ fn a_signal_closes_the_turn_on_disk() {
 
 #[test]
 fn a_missing_part_is_named_and_nothing_hangs() {
-    let without = |id| World::new().patch(json!({ "id": id, "disabled": true }));
+    let without = |id| World::new().without(id);
     without("prompt")
         .run(&["run", "hi"])
         .fails_with(&["[loop] is pending: no entry provides `cordis:harness/prompt`"]);
-    without("prompt").run(&["serve"]).fails_with(&["[cli] is pending: `loop`, which provides"]);
+    without("prompt").run(&["serve"]).fails_with(&["[agents] is pending: `loop`, which provides"]);
     without("llm").run(&["run", "hi"]).fails_with(&["no model is running"]);
     without("cli").run(&["run", "hi"]).fails_with(&["needs an enabled entry with the id `cli`"]);
     World::new().run(&["run", " "]).fails_with(&["the prompt is empty"]);
-    for optional in ["persistence", "approval", "workspace", "hmr"] {
+    let optional = "persistence compaction workspace instructions skills retry jobs files file-tools search \
+        fetch subagent todo ask-user pager approval redact repeat-guard hmr";
+    for optional in optional.split_whitespace() {
         assert_has(
             &without(optional).run(&["run", "--yes", "hi"]).ok().stderr,
             "[result] hello from cordis",
@@ -238,8 +247,7 @@ fn file_search_names_the_text_files_that_hold_a_keyword() {
     let search = |dir: &str| world.call("file_search", json!({ "keyword": "nëedle", "dir": dir }));
     assert_eq!(search(".").ok().stdout, "a.txt\nlong.txt\nsrc/deep/er/still/b.rs\n");
     assert_eq!(search("src/").ok().stdout, "src/deep/er/still/b.rs\n");
-    search("..").fails_with(&["may not read"]);
-    search("src/../.git").fails_with(&["hidden folders are not searched"]);
+    search("..").fails_with(&["is outside the workspace"]);
 }
 
 #[test]

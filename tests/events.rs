@@ -63,7 +63,10 @@ fn a_call_can_come_back_into_its_caller_and_keeps_its_context() {
     let back = json!({ "on": ["t/back", [{ "within": ["inner", ["chain", "realm"]] }]] });
     let acts =
         json!([back, "realm", { "within": ["outer", [{ "waterfall": ["t/e", 0] }, "realm"]] }]);
-    assert_eq!(world.acts("a", acts), json!([null, null, [["cli>tools>a>b>a", "inner"], "outer"]]));
+    assert_eq!(
+        world.acts("a", acts),
+        json!([null, "", [["cli>tools>a>b>a", "outer>inner"], "outer"]])
+    );
 }
 
 #[test]
@@ -71,5 +74,5 @@ fn a_tool_runs_in_the_realm_of_its_conversation() {
     let world = listening(&[json!([])]).calling(&[("a", json!({ "acts": ["chain", "realm"] }))]);
     let result = world.results().remove(0);
     let id = world.logs()[0].file_stem().unwrap().to_str().unwrap().to_owned();
-    assert_eq!(result, json!(["cli>loop>tools>a", id]).to_string());
+    assert_eq!(result, json!(["cli>agents>loop>tools>a", id]).to_string());
 }

@@ -9,21 +9,34 @@
 )]
 
 mod agent;
+mod agents;
+mod anthropic;
 mod authority;
+mod chat;
+mod compaction;
 mod config;
 mod containment;
+mod endurance;
 mod events;
 mod exercises;
+mod file_tools;
 mod files;
+mod jobs;
 mod layers;
 mod library;
+mod mini_harness;
 mod network;
 mod openai;
+mod policies;
+mod project;
 mod reload;
+mod retries;
 mod seeing;
 mod services;
 mod sessions;
 mod shell;
+mod subagents;
 mod support;
 mod terminal;
 mod trust;
+mod turn;

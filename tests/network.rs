@@ -116,7 +116,7 @@ fn endless_bodies_and_redirects_are_cut_off() {
             .call("fetch", json!({ "url": server.url("/") }))
             .ok()
             .stdout
-            .ends_with("x\n[cut after 40000 bytes]\n")
+            .ends_with("x\n[cut after 1000000 bytes]\n")
     );
     world
         .call("fetch", json!({ "url": server.url("/round") }))

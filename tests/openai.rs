@@ -46,7 +46,7 @@ fn a_streamed_tool_call_is_run_and_its_result_sent_back() {
     assert!(first.head.starts_with("POST /v1/chat/completions "));
     assert_lacks(&first.head, "authorization");
     assert_eq!(
-        (&first.json()["stream"], &first.json()["tools"][0]["function"]["name"]),
+        (&first.json()["stream"], &first.json()["tools"][1]["function"]["name"]),
         (&json!(true), &json!("bash"))
     );
     let call = |id, arguments| json!({ "id": id, "type": "function", "function": { "name": "bash", "arguments": arguments } });
@@ -122,12 +122,11 @@ fn half_an_answer_is_never_a_success() {
         (response(502, "", "<h1>Bad Gateway</h1>"), "answered 502: <h1>Bad Gateway</h1>"),
         (String::new(), "cannot reach http://127.0.0.1:"),
     ] {
-        let world = World::new();
+        let world = World::new().configure("retry", json!({ "delayMs": 1 }));
         assert_eq!(run(&world, &Server::model(vec![reply]), &["go"]).fails_with(&[why]).stdout, "");
-        assert_eq!(
-            world.outline(),
-            "turn/start step/start user/message request/header step/end turn/end"
-        );
+        // Only a reply that ran out of room is worth going on from.
+        let kept = if why == "token limit" { &["true"][..] } else { &[] };
+        assert_eq!(world.logged("assistant/message", "interrupted"), kept);
         assert_eq!(world.logged("turn/end", "reason"), ["error"]);
     }
 }
@@ -136,8 +135,106 @@ fn half_an_answer_is_never_a_success() {
 fn a_silent_server_is_given_up_on() {
     let (model, _never) = Server::held_model(vec![says("late")]);
     let config = json!({ "baseUrl": model.url("/v1"), "model": "mock", "idleMs": 100 });
-    let world = World::new().asking(&model).patch(json!({ "id": "llm", "config": config }));
+    let world = World::new().asking(&model).configure("llm", config).without("retry");
     world.run(&["run", "go"]).fails_with(&["sent nothing for 100ms"]);
+}
+
+#[test]
+fn keep_alive_comments_are_not_silence() {
+    let model = Server::start(|_, _, socket| {
+        send(socket, &stream(&[]));
+        for _ in 0..30 {
+            send(socket, ": keep-alive\n\n");
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        send(socket, says("late").split_once("\r\n\r\n").unwrap().1);
+    });
+    let config = json!({ "baseUrl": model.url("/v1"), "model": "mock", "idleMs": 1000 });
+    let world = World::new().asking(&model).configure("llm", config).without("retry");
+    assert_eq!(world.run(&["run", "go"]).ok().stdout, "late\n");
+}
+
+#[test]
+fn the_ways_in_which_servers_differ_come_to_the_same_reply() {
+    let call = json!({ "index": 0, "id": "a", "type": "function", "function": { "name": "glob", "arguments": "{\"pattern\":\"*\"}" } });
+    let cached = |key: &str, value: Value| json!({ "choices": [], "usage": { "prompt_tokens": 9, "completion_tokens": 4, key: value } });
+    let usual = cached("prompt_tokens_details", json!({ "cached_tokens": 2 }));
+    let done = "data: [DONE]\n\n";
+    let servers = [
+        // DeepSeek counts its cache in a field of its own.
+        stream(&[
+            delta(json!({ "content": null, "reasoning_content": "Hm" })),
+            delta(json!({ "tool_calls": [call] })),
+            finish("tool_calls"),
+            cached("prompt_cache_hit_tokens", json!(2)),
+        ]) + done,
+        // Ollama and vLLM say `reasoning`, and a call may end with `stop`.
+        stream(&[
+            delta(json!({ "content": "", "reasoning": "Hm", "tool_calls": [call] })),
+            finish("stop"),
+            usual.clone(),
+        ]) + done,
+        // llama.cpp starts with a role alone, and a proxy may drop the last line.
+        stream(&[
+            delta(json!({ "role": "assistant", "content": null })),
+            delta(json!({ "reasoning_content": "Hm", "tool_calls": [call] })),
+            finish("tool_calls"),
+            usual.clone(),
+        ]),
+        // OpenAI has a null usage in each chunk, and Azure starts with no choice.
+        stream(&[
+            json!({ "choices": [], "usage": null }),
+            delta(
+                json!({ "reasoning_content": "", "reasoning": "Hm", "refusal": null, "tool_calls": [call] }),
+            ),
+            finish("tool_calls"),
+            usual,
+        ]) + done,
+    ];
+    for reply in servers {
+        let world = World::new().asking(&Server::model(vec![reply, says("ok")]));
+        assert_eq!(world.results(), ["No file matches."]);
+        assert_eq!(world.logged("assistant/message", "reasoning")[0], "Hm");
+        assert_eq!(
+            world.logged("assistant/message", "usage")[0],
+            r#"{"input":9,"cached":2,"output":4}"#
+        );
+    }
+}
+
+#[test]
+fn a_model_gets_back_what_it_requires_and_the_config_adds_fields() {
+    let detail = |text, signature: Value| {
+        delta(
+            json!({ "reasoning_details": [{ "type": "reasoning.text", "index": 0, "text": text, "signature": signature }] }),
+        )
+    };
+    let call = delta(
+        json!({ "tool_calls": [{ "index": 0, "id": "a", "function": { "name": "glob", "arguments": "{}" } }] }),
+    );
+    let first = stream(&[
+        detail("H", json!(null)),
+        detail("m", json!("signed")),
+        call,
+        finish("tool_calls"),
+    ]);
+    let model = Server::model(vec![first, says("ok")]);
+    let config = json!({ "baseUrl": model.url("/v1"), "model": "deepseek-v4", "maxTokens": 99, "body": { "temperature": 0, "stream_options": null } });
+    let world = World::new().asking(&model).configure("llm", config);
+    world.run(&["run", "go"]).ok();
+    let sent = model.request(1).json();
+    assert_eq!(
+        (&sent["max_tokens"], &sent["temperature"], sent.get("stream_options")),
+        (&json!(99), &json!(0), None)
+    );
+    assert_eq!(sent["messages"][2]["reasoning_content"], "");
+    assert_eq!(
+        sent["messages"][2]["reasoning_details"],
+        json!([{ "type": "reasoning.text", "index": 0, "text": "Hm", "signature": "signed" }])
+    );
+
+    world.run(&["run", "--continue", "--model", "other", "more"]).ok();
+    assert_lacks(&model.request(2).body, "reasoning");
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn a_broken_save_changes_nothing_and_says_why() {
     let changed = good.replace("concise", "broken");
     let failing = probe("p", json!({}), json!([{ "fail": "it said no" }]));
     for (text, why) in [
-        (changed.replace("tools: [bash, fetch]", "tools: [bash"), "cordis.yml:"),
+        (changed.replace("write, edit]", "write"), "cordis.yml:"),
         (
             changed.replace("maxSteps: 100", "maxSteps: many"),
             "entry `loop`: config.maxSteps: expected integer",

@@ -20,11 +20,11 @@ fn graph_prints_states_services_listeners_and_effects_in_three_forms() {
     let tree = world.run_with(&["graph"], "not a turn\n").ok().stdout;
     assert_has(
         &tree,
-        "shell (builtin:shell-local) active\n│  provides cordis:harness/shell@0.1\n│ bash (builtin:tool-bash) active\n",
+        "shell (builtin:shell-local) active\n│  provides cordis:harness/shell@0.1\n│ jobs (builtin:jobs) active\n",
     );
     assert_has(
         &tree,
-        "│ │  listens  approval/warning\n│ │  effects  on approval/warning, tool bash\n",
+        "│ │ │  listens  approval/warning\n│ │ │  effects  on approval/warning, tool bash\n",
     );
     assert_has(&tree, "because  no entry provides `test:greeter/greeter`\n");
     assert!(world.logs().is_empty());
@@ -64,7 +64,7 @@ fn a_trace_says_who_denied_a_call_and_who_changed_what() {
             ])
             .stderr
     };
-    let denied = r#"trace: [deny_rm] tools/pre-execute: cut the chain short with {"decision":"deny","reason":"rm -rf is not allowed"} (waterfall from tools, "#;
+    let denied = r#"trace: [deny_rm] tools/pre-execute: cut the chain short with {"decision":"deny","reason":"rm -rf is not allowed"} (waterfall from redact, "#;
     assert_has(&trace("rm -rf x"), denied);
     let allowed = trace("true");
     for line in [
@@ -109,7 +109,14 @@ fn call_invokes_any_service_with_wave_arguments() {
         format!("{value}\n")
     );
     assert_has(
-        &call(&["cordis:harness/shell", "run", r#"{command: "echo hi"}"#]).ok().stdout,
+        &call(&[
+            "cordis:harness/shell",
+            "run",
+            r#"{command: "echo hi", background: false}"#,
+            "none",
+        ])
+        .ok()
+        .stdout,
         r#"output: "hi\n""#,
     );
     assert_has(

@@ -145,7 +145,7 @@ fn all_that_a_command_started_ends_with_it() {
         let world = confined(method, json!({}));
         world
             .call("bash", json!({ "command": waiting, "timeoutMs": 2000 }))
-            .fails_with(&["started\n[timed out after 2000 ms]"]);
+            .fails_with(&["started\n  [timed out after 2000 ms]"]);
         assert!(!is_running(&mark), "{method}, at its timeout");
 
         let world = confined(method, json!({})).calling(&[("bash", json!({ "command": waiting }))]);
@@ -186,7 +186,8 @@ fn output_keeps_its_order_its_start_and_its_end() {
         bash(&world, "echo 1; echo 2 >&2; echo 3; printf '\\xff'"),
         "1\n2\n3\n\u{fffd}\n[exit code: 0]\n"
     );
-    let long = bash(&world, "echo first; yes é | head -c 30000000; echo last");
+    let short = World::new().configure("shell", json!({ "maxOutputBytes": 30_000 }));
+    let long = bash(&short, "echo first; yes é | head -c 30000000; echo last");
     assert!(long.starts_with("first\né\n") && long.ends_with("é\nlast\n[exit code: 0]\n"));
     assert_has(&long, "\n[29970011 bytes left out]\n");
     assert_lacks(&long, "\u{fffd}");

@@ -34,7 +34,7 @@ fn escaping_leaves_a_line_of_json_its_value() {
 #[test]
 fn the_chat_has_line_editing_and_a_history_that_lasts() {
     let world = World::new();
-    let mut chat = Live::on_terminal(world.command(&["serve"]));
+    let mut chat = world.on_terminal(&["serve"]);
     // Left twice, and a letter in the gap.
     chat.expect("you> ")
         .type_in("helo\x1b[D\x1b[Dl\r")
@@ -42,7 +42,7 @@ fn the_chat_has_line_editing_and_a_history_that_lasts() {
         .type_in("y\r")
         .expect("has to say.");
     chat.expect("you> ").type_in("\x04").wait().ok();
-    let mut chat = Live::on_terminal(world.command(&["serve", "--continue", "--yes"]));
+    let mut chat = world.on_terminal(&["serve", "--continue", "--yes"]);
     chat.expect("you> ")
         .type_in("\x1b[A again\r")
         .expect("has to say.")
@@ -59,7 +59,7 @@ fn ctrl_c_cancels_the_turn_and_the_chat_goes_on() {
     let sleep = calls(&[("bash", json!({ "command": "touch began; sleep 600" }))]);
     let world =
         World::new().asking(&Server::model(vec![sleep.clone(), sleep, says("Still here.")]));
-    let mut chat = Live::on_terminal(world.command(&["serve"]));
+    let mut chat = world.on_terminal(&["serve"]);
     chat.expect("you> ")
         .type_in("one\r")
         .expect("[y/N] ")
@@ -81,7 +81,7 @@ fn ctrl_c_cancels_the_turn_and_the_chat_goes_on() {
 #[test]
 fn a_save_at_the_prompt_keeps_what_was_typed() {
     let mut world = World::new().asking(&Server::model(vec![says("ok")]));
-    let mut chat = Live::on_terminal(world.command(&["serve"]));
+    let mut chat = world.on_terminal(&["serve"]);
     chat.expect("you> ").type_in("half a ").expect("a");
     world.add_row(json!({ "id": "prompt", "config": { "persona": "New." } }));
     chat.expect("applied the save")

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use crate::support::{server::*, *};
 
 const SUSPECT: &str = "changed while a tool could write to it";
-const PROMOTE: &str = "sed -i 's/tools: .bash, fetch./tools: []/' cordis.yml";
+const PROMOTE: &str = "sed -i 's/tools: .bash, .*/tools: []/' cordis.yml";
 
 fn bash(command: &str) -> [(&'static str, Value); 1] {
     [("bash", json!({ "command": command }))]

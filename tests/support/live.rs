@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{Read, Write},
+    num::NonZero,
     os::{fd::OwnedFd, unix::process::CommandExt},
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
@@ -10,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::pty::{OpenptyResult, openpty};
+use nix::pty::{OpenptyResult, Winsize, openpty};
 use rustix::{
     io::{FdFlags, fcntl_setfd},
     process::{Pid, Signal, ioctl_tiocsctty, kill_process, setsid},
@@ -19,7 +20,10 @@ use rustix::{
 use super::assert_has;
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(15);
+
+const ROWS: NonZero<u16> = NonZero::new(24).unwrap();
+const COLUMNS: NonZero<u16> = NonZero::new(80).unwrap();
 
 /// Polls `ready` until it has a value. None means that it never had one.
 pub fn eventually<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
@@ -91,9 +95,11 @@ impl Live {
 
     /// Runs on a terminal of its own, whose screen is the first stream.
     pub fn on_terminal(mut command: Command) -> Self {
-        let OpenptyResult { master, slave } = openpty(None, None).unwrap();
+        let size =
+            Winsize { ws_row: ROWS.get(), ws_col: COLUMNS.get(), ws_xpixel: 0, ws_ypixel: 0 };
+        let OpenptyResult { master, slave } = openpty(&size, None).unwrap();
         [&master, &slave].into_iter().for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC).unwrap());
-        command.env("TERM", "xterm").env("NO_COLOR", "1");
+        command.env("TERM", "xterm");
         command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
         let take_terminal = || Ok(setsid().and_then(|_| ioctl_tiocsctty(rustix::stdio::stdin()))?);
         // SAFETY: the hook only makes system calls.
@@ -121,6 +127,18 @@ impl Live {
             self.streams[1].text()
         );
         self
+    }
+
+    /// Waits until the terminal shows something, and returns how it then looks.
+    #[track_caller]
+    pub fn until(&self, shows: impl Fn(&str) -> bool) -> vt100::Screen {
+        let screen = || {
+            let mut terminal = vt100::Parser::new(ROWS, COLUMNS, 0);
+            terminal.process(&self.streams[0].bytes.lock().unwrap());
+            terminal.screen().clone()
+        };
+        let found = eventually(|| Some(screen()).filter(|screen| shows(&screen.contents())));
+        found.unwrap_or_else(|| panic!("the screen stayed:\n{}", screen().contents()))
     }
 
     pub fn type_in(&mut self, text: &str) -> &mut Self {
@@ -194,6 +212,10 @@ impl Ended {
             assert_has(&self.stderr, part);
         }
         self
+    }
+
+    pub fn json_lines(&self) -> Vec<serde_json::Value> {
+        self.stdout.lines().map(|line| line.parse().unwrap()).collect()
     }
 
     /// The messages that plugins logged, in order.

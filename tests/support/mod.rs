@@ -5,6 +5,7 @@
 mod guests;
 mod live;
 pub mod server;
+mod wire;
 
 use std::{
     fs,
@@ -17,14 +18,17 @@ use std::{
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub use self::live::{Ended, Live, eventually};
+pub use self::{
+    live::{Ended, Live, eventually},
+    wire::essence,
+};
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// The `.wasm` file of a crate in `tests/plugins/` or `examples/plugins/`.
+/// The `.wasm` file of a crate in `tests/plugins/` or `examples/`.
 pub fn plugin(name: &str) -> String {
     static BUILT: LazyLock<Vec<(String, PathBuf)>> = LazyLock::new(|| {
-        let folders = ["tests/plugins", "examples/plugins"];
+        let folders = ["tests/plugins", "examples/plugins", "examples/mini-harness/plugins"];
         guests::build(ROOT.as_ref(), &folders, env!("GUEST_TARGET_DIR").as_ref()).unwrap()
     });
     BUILT.iter().find(|(built, _)| built == name).unwrap().1.display().to_string()
@@ -98,6 +102,14 @@ impl World {
         self
     }
 
+    pub fn without(self, id: &str) -> Self {
+        self.patch(json!({ "id": id, "disabled": true }))
+    }
+
+    pub fn configure(self, id: &str, config: Value) -> Self {
+        self.patch(json!({ "id": id, "config": config }))
+    }
+
     pub fn insert(self, entry: Value) -> Self {
         self.patch(json!({ "insert": [entry] }))
     }
@@ -114,6 +126,7 @@ impl World {
     pub fn asking(self, server: &server::Server) -> Self {
         let config = json!({ "baseUrl": server.url("/v1"), "model": "mock" });
         self.patch(json!({ "id": "llm", "name": "builtin:llm-openai", "config": config }))
+            .configure("retry", json!({ "delayMs": 1 }))
     }
 
     pub fn add_row(&mut self, row: Value) {
@@ -190,6 +203,23 @@ impl World {
         live.end()
     }
 
+    pub fn on_terminal(&self, args: &[&str]) -> Live {
+        Live::on_terminal(self.command(args))
+    }
+
+    /// The shipped config and the patch, in this process and with no front end.
+    pub async fn embed(&self) -> runtime::Runtime {
+        let entries = self.run(&["config"]).ok().stdout;
+        self.write(
+            "../embedded.yml",
+            entries.replace("- id: \"cli\"", "- disabled: true\n  id: cli"),
+        );
+        let home = runtime::capabilities::Home::at(self.path("../home"));
+        runtime::Runtime::start_in(self.path("."), home, Some(&self.path("../embedded.yml")))
+            .await
+            .unwrap()
+    }
+
     /// Calls one tool, with approval.
     pub fn call(&self, tool: &str, arguments: Value) -> Ended {
         self.run(&["tool", "call", "--yes", tool, &arguments.to_string()])
@@ -214,17 +244,23 @@ impl World {
             .collect()
     }
 
-    /// The events of the world's only conversation.
-    pub fn log(&self) -> Vec<Value> {
-        let [file] = &self.logs()[..] else {
-            panic!("expected one conversation: {:?}", self.logs())
+    /// The id of the world's only conversation, subagents aside.
+    pub fn id(&self) -> String {
+        let is_root = |file: &PathBuf| {
+            !fs::read_to_string(file).unwrap().lines().next().unwrap().contains(r#""parent""#)
         };
-        fs::read_to_string(file)
-            .unwrap()
-            .lines()
-            .skip(1)
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        let roots: Vec<_> = self.logs().into_iter().filter(is_root).collect();
+        let [file] = &roots[..] else { panic!("expected one conversation: {roots:?}") };
+        file.file_stem().unwrap().to_str().unwrap().into()
+    }
+
+    pub fn log(&self) -> Vec<Value> {
+        self.log_of(&self.id())
+    }
+
+    pub fn log_of(&self, id: &str) -> Vec<Value> {
+        let text = self.read(&format!("../home/sessions/{id}.jsonl"));
+        text.lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// One field of each event of one type.

@@ -36,14 +36,16 @@ impl Server {
     pub fn start(answer: impl Fn(usize, &Request, &mut TcpStream) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
-        let (requests, answer) = (server.requests.clone(), Arc::new(answer));
+        let (requests, answer) = (Arc::downgrade(&server.requests), Arc::new(answer));
         thread::spawn(move || {
+            let mut numbers = 0..;
             for mut stream in listener.incoming().flatten() {
                 stream.set_nodelay(true).unwrap();
-                let (request, answer) = (read(&stream), answer.clone());
-                let mut requests = requests.lock().unwrap();
-                let number = requests.len();
-                requests.push(request.clone());
+                let (Some(request), answer) = (read(&stream), answer.clone()) else { continue };
+                requests
+                    .upgrade()
+                    .inspect(|requests| requests.lock().unwrap().push(request.clone()));
+                let number = numbers.next().unwrap();
                 thread::spawn(move || answer(number, &request, &mut stream));
             }
         });
@@ -53,6 +55,18 @@ impl Server {
     /// A model that gives these replies in turn, and then the last again.
     pub fn model(replies: Vec<String>) -> Self {
         Self::start(move |number, _, stream| send(stream, &replies[number.min(replies.len() - 1)]))
+    }
+
+    /// A model whose reply depends on what it is asked.
+    pub fn thinking(reply: impl Fn(&Request) -> String + Send + Sync + 'static) -> Self {
+        Self::start(move |_, request, stream| send(stream, &reply(request)))
+    }
+
+    /// Like [`Server::thinking`], for more requests than are worth keeping.
+    pub fn forgetful(reply: impl Fn(&Request) -> String + Send + Sync + 'static) -> Self {
+        let mut server = Self::thinking(reply);
+        server.requests = Arc::default();
+        server
     }
 
     /// Like [`Server::model`], but its first reply waits until the sender is dropped.
@@ -77,12 +91,14 @@ impl Server {
     }
 }
 
-fn read(stream: &TcpStream) -> Request {
-    let (mut reader, mut head, mut body) = (BufReader::new(stream), String::new(), String::new());
-    while reader.read_line(&mut head).unwrap() > 2 {}
+/// None if the client went away first.
+fn read(stream: &TcpStream) -> Option<Request> {
+    let (mut reader, mut head) = (BufReader::new(stream), String::new());
+    while reader.read_line(&mut head).ok()? > 2 {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    reader.take(length.unwrap_or(0)).read_to_string(&mut body).unwrap();
-    Request { head, body }
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body).ok()?;
+    head.ends_with("\r\n\r\n").then(|| Request { head, body: String::from_utf8(body).unwrap() })
 }
 
 /// The client may have gone, which is for the test to judge.
@@ -120,4 +136,8 @@ pub fn calls(calls: &[(&str, Value)]) -> String {
     };
     let calls: Value = calls.iter().enumerate().map(call).collect();
     stream(&[delta(json!({ "tool_calls": calls })), finish("tool_calls")]) + "data: [DONE]\n\n"
+}
+
+pub fn wait_for_hangup(stream: &mut TcpStream) {
+    let _ = stream.read(&mut [0]);
 }

@@ -1,51 +1,57 @@
 //! The turn: ask the model, run the tools that it calls, and ask again until it answers.
 
+mod calls;
+mod request;
 mod stream;
 
-use std::cell::Cell;
+use std::{cell::Cell, mem, pin::pin};
 
 use cordis_sdk::{
     Error, Result, context, events,
-    harness::{
-        AgentRequest, Header, Invocation, Outcome, Said, Tool, ToolCall, ToolResult, ToolSchema,
-        TurnEnd, llm, prompt, record, sessions, tools,
-    },
-    json, lifecycle, provide, scope, within,
+    harness::{PreStep, Said, TurnEnd, TurnStopping, record, sessions},
+    json, provide, scope, within,
 };
+use futures::future::{Either, select};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
 
 cordis_sdk::plugin!(apply, {
     "description": "Runs a conversation's turns",
     "grants": {
         "provide": ["cordis:harness/agent-loop"],
         "use": ["cordis:harness/sessions", "cordis:harness/prompt", "cordis:harness/llm", "cordis:harness/tools"],
-        "dispatch": ["agent/request"],
+        "dispatch": ["agent/*"],
     },
-    "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "24h", "calls": 4096, "effects": 4096 },
+    "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "24h", "calls": 16384, "effects": 4096 },
 });
 provide!(agent_loop, Loop);
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+/// How long a cancelled turn waits for its tools and its model to give up, before it leaves them.
+const GRACE_MS: u32 = 40;
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// How many times one turn may ask the model.
-    #[serde(default = "a_hundred")]
+    /// How many times one turn may ask the model, not counting retries.
     #[schemars(range(min = 1, max = u32::MAX))]
     max_steps: u32,
+    /// How many safe tools may run at once.
+    #[schemars(range(min = 1, max = 1000))]
+    max_parallel: usize,
 }
 
-fn a_hundred() -> u32 {
-    100
+impl Default for Config {
+    fn default() -> Self {
+        Self { max_steps: 100, max_parallel: 10 }
+    }
 }
 
 thread_local! {
-    static MAX_STEPS: Cell<u32> = const { Cell::new(0) };
+    static CONFIG: Cell<Config> = Cell::default();
 }
 
 async fn apply(config: Config) -> Result<()> {
-    MAX_STEPS.set(config.max_steps);
+    CONFIG.set(config);
     Ok(())
 }
 
@@ -55,9 +61,14 @@ impl provide::agent_loop::Guest for Loop {
     async fn run(session: String, text: String) -> Result<TurnEnd> {
         within(&session.clone(), async move {
             let turn = sessions::begin_turn(&scope(), session.clone()).await?;
-            let end = match steps(&session, turn, text).await {
+            let abandoned = context::cancelled(GRACE_MS);
+            let ended = match select(pin!(steps(&session, turn, text)), pin!(abandoned)).await {
+                Either::Left((ended, _)) => ended,
+                Either::Right((waited, _)) => waited.and(Err(Error::Cancelled)),
+            };
+            let end = match ended {
                 Ok(end) => end,
-                Err(Error::Cancelled) => TurnEnd::Cancelled,
+                Err(_) if context::is_cancelled() => TurnEnd::Cancelled,
                 Err(error) => TurnEnd::Failed(error.message().into()),
             };
             sessions::end_turn(session, end.clone()).await?;
@@ -69,54 +80,33 @@ impl provide::agent_loop::Guest for Loop {
 
 /// Whatever this leaves open, `end-turn` closes.
 async fn steps(session: &str, turn: u32, text: String) -> Result<TurnEnd> {
-    let mut said = Some(Said { content: text });
-    for step in 1..=MAX_STEPS.get() {
+    let mut messages = vec![Said::user(text)];
+    for step in 1..=CONFIG.get().max_steps {
+        let (owned, messages_in) = (session.to_owned(), mem::take(&mut messages));
+        let entering = PreStep { session: owned, turn, step, messages: messages_in, reject: None };
+        let entering = events::waterfall(&entering).await?;
+        if let Some(reason) = entering.reject {
+            return Ok(TurnEnd::Rejected(reason));
+        }
         let place = json!({ "turn": turn, "step": step });
         record(session, "step/start", &place).await?;
-        if let Some(said) = said.take() {
-            record(session, "user/message", &said).await?;
+        for said in &entering.messages {
+            record(session, "user/message", said).await?;
         }
-        record(session, "request/header", &header(session).await?).await?;
-        commit(session).await?;
-        // The request is read back from the log, so nothing can be in it that is not on record.
-        let reply = stream::chat(session, sessions::request(session.into()).await?).await?;
+        let (reply, tools) = request::ask(session, turn).await?;
         record(session, "assistant/message", &reply).await?;
-        if reply.tool_calls.is_empty() {
-            return Ok(TurnEnd::Completed(reply.content));
-        }
-        for call in reply.tool_calls {
-            call_tool(session, call).await?;
-        }
+        calls::run(session, &reply.tool_calls, &tools).await?;
         record(session, "step/end", &place).await?;
+        if reply.tool_calls.is_empty() {
+            let stopping = TurnStopping { session: session.into(), turn, answer: reply.content };
+            match events::serial(&stopping).await? {
+                Some(go_on) => messages = go_on.messages,
+                None => return Ok(TurnEnd::Completed(stopping.answer)),
+            }
+        }
+        go_on()?;
     }
     Ok(TurnEnd::MaxSteps)
-}
-
-async fn header(session: &str) -> Result<Header> {
-    // Tools and sections may still be arriving.
-    lifecycle::settled().await;
-    let schema = |Tool { name, description, parameters }| {
-        Ok(ToolSchema { name, description, parameters: RawValue::from_string(parameters)? })
-    };
-    let tools = tools::schemas().await?.into_iter().map(schema).collect::<Result<_>>()?;
-    let header = Header { model: llm::model().await?, system: prompt::render().await?, tools };
-    Ok(events::waterfall(&AgentRequest { session: session.into(), header }).await?.header)
-}
-
-async fn call_tool(session: &str, call: Invocation) -> Result<()> {
-    record(session, "tool/call", &call).await?;
-    commit(session).await?;
-    let Invocation { id, name, arguments } = call;
-    let ToolResult { content, is_error } =
-        tools::execute(ToolCall { id: id.clone(), name: name.clone(), arguments }).await?;
-    record(session, "tool/result", &Outcome { id, name, content, is_error }).await?;
-    go_on()
-}
-
-/// Nothing happens in the world before it is on disk.
-async fn commit(session: &str) -> Result<()> {
-    sessions::sync(session.into()).await?;
-    go_on()
 }
 
 fn go_on() -> Result<()> {

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use cordis_sdk::{
     Result, callback, clock,
-    harness::{Chunk, Reply, llm, record},
+    harness::{self, Chunk, Failure, Reply, record},
 };
 use futures::{
     StreamExt,
@@ -16,7 +16,7 @@ use futures::{
 /// the log many times longer than the conversation.
 const BATCH_MS: u64 = 40;
 
-pub async fn chat(session: &str, request: String) -> Result<Reply> {
+pub async fn chat(session: &str, request: String) -> Result<Result<Reply, Failure>> {
     let ((sender, chunks), (finished, mut finish)) = (mpsc::unbounded(), oneshot::channel::<()>());
     let sink = sender.clone();
     let on_chunk = callback(async move |chunk: Chunk, _| {
@@ -25,7 +25,7 @@ pub async fn chat(session: &str, request: String) -> Result<Reply> {
         Ok(())
     });
     let ask = async {
-        let reply = llm::chat(request, Some(on_chunk)).await;
+        let reply = harness::chat(request, Some(on_chunk)).await;
         sender.close_channel();
         drop(finished);
         reply
@@ -41,6 +41,5 @@ pub async fn chat(session: &str, request: String) -> Result<Reply> {
         Ok(())
     };
     let (reply, logged): (_, Result<()>) = join(ask, log).await;
-    logged?;
-    Ok(serde_json::from_str(&reply?)?)
+    logged.and(reply)
 }

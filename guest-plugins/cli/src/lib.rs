@@ -1,33 +1,34 @@
 //! The chat, and the single turn of `runtime run`. It is a subscriber like any other: it shows the
 //! log's events and answers approvals, and the loop does not know that it exists.
 
-mod view;
+mod chat;
+mod commands;
 
-use std::{cell::RefCell, rc::Rc};
+use std::rc::Rc;
 
-use cordis_sdk::{
-    Result, Value, events, fail,
-    graph::{self, Format},
-    harness::{ApprovalRequest, SessionEvent, TurnEnd, agent_loop, sessions},
-    lifecycle, spawn, terminal,
-};
+use cordis_sdk::{Result, events, fail, harness::SessionEvent, lifecycle, terminal};
+use front_end::{Mode, View};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::view::{Mode, View};
+use self::chat::Chat;
 
 cordis_sdk::plugin!(apply, {
     "description": "The chat",
     // Without it nobody answers an approval, which is a no.
     "skippable": true,
+    "optional": [commands::COMPACTION],
     "grants": {
         "terminal": true,
         "graph": true,
-        "use": ["cordis:harness/agent-loop", "cordis:harness/sessions"],
+        "use": [
+            "cordis:harness/agents", "cordis:harness/sessions", "cordis:harness/llm", "cordis:harness/tools",
+            commands::COMPACTION,
+        ],
         "listen": ["session/event"],
-        "guard": ["approval/request"],
+        "guard": ["approval/request", "user/question"],
     },
-    "limits": { "memory": "1GiB", "message": "128MiB" },
+    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
 });
 
 /// The command line's flags arrive as these keys.
@@ -42,15 +43,10 @@ struct Config {
     resume: Option<String>,
     /// Go on with the last conversation in this folder.
     r#continue: bool,
+    /// The preset of each new conversation.
+    preset: Option<String>,
     /// Approve tool calls without asking.
     yes: bool,
-}
-
-struct Chat {
-    config: Config,
-    view: View,
-    /// None until the first message, so that opening the chat leaves no empty log behind.
-    session: RefCell<Option<String>>,
 }
 
 async fn apply(config: Config) -> Result<()> {
@@ -59,106 +55,39 @@ async fn apply(config: Config) -> Result<()> {
         (false, Some(_)) => Mode::Answer,
         (false, None) => Mode::Chat,
     };
-    let chat = Rc::new(Chat { config, view: View::new(mode), session: RefCell::default() });
-    let (shows, yes) = (chat.clone(), chat.config.yes);
-    events::on(async move |SessionEvent { session, event }| {
-        if shows.session.borrow().as_ref() == Some(&session) {
-            shows.view.show(&event)
-        } else {
-            Ok(())
-        }
-    })?;
-    events::answer(async move |request: ApprovalRequest| request.ask(yes).await)?;
-    spawn(async move {
-        let code = chat.main().await.unwrap_or_else(|error| {
-            chat.view.error(error.message());
-            1
-        });
-        let _ = terminal::exit(code);
-    });
+    let chat = Rc::new(Chat::new(View::new(mode), config.preset.clone()));
+    let shows = chat.clone();
+    events::on(async move |event: SessionEvent| shows.show(&event))?;
+    front_end::answer_on_terminal(config.yes)?;
+    front_end::main(async move { main(&chat, config).await });
     Ok(())
 }
 
-impl Chat {
-    /// Returns the exit code.
-    async fn main(&self) -> Result<u8> {
-        lifecycle::settled().await;
-        match lifecycle::kept() {
-            None => self.begin().await?,
-            Some(_) if self.config.prompt.is_some() => {
-                fail!("the turn was interrupted by a restart")
+/// Returns the exit code.
+async fn main(chat: &Chat, config: Config) -> Result<u8> {
+    match lifecycle::kept() {
+        None => chat.begin(config.resume, config.r#continue).await?,
+        Some(_) if config.prompt.is_some() => fail!("the turn was interrupted by a restart"),
+        Some(session) => chat.come_back(serde_json::from_str(&session)?).await,
+    }
+    if let Some(prompt) = config.prompt {
+        if prompt.trim().is_empty() {
+            fail!("the prompt is empty. Say what to do, as in: runtime run \"Say hello\"");
+        }
+        return Ok(u8::from(!chat.turn(prompt, None).await));
+    }
+    // While `line` is held, a reload waits.
+    while let Some(line) = terminal::read_line("you> ".into()).await? {
+        let text = line.text();
+        match commands::parse(&text) {
+            Some(("/exit", _)) => break,
+            Some((command, argument)) => {
+                let done = commands::run(chat, command, argument).await;
+                done.unwrap_or_else(|error| front_end::error(error.message()));
             }
-            Some(session) => self.come_back(serde_json::from_str(&session)?).await,
-        }
-        if let Some(prompt) = &self.config.prompt {
-            if prompt.trim().is_empty() {
-                fail!("the prompt is empty. Say what to do, as in: runtime run \"Say hello\"");
-            }
-            return Ok(u8::from(!self.turn(prompt.clone()).await));
-        }
-        // While `line` is held, a reload waits.
-        while let Some(line) = terminal::read_line("you> ".into()).await? {
-            match line.text().trim() {
-                "" => {}
-                "/exit" => break,
-                "/plugins" => self.view.print(
-                    &graph::describe(Format::Tree)
-                        .unwrap_or_else(|error| error.message().to_owned() + "\n"),
-                ),
-                _ => drop(self.turn(line.text()).await),
-            }
-        }
-        Ok(0)
-    }
-
-    async fn begin(&self) -> Result<()> {
-        let latest = if self.config.r#continue { Some(sessions::latest().await?) } else { None };
-        if latest == Some(None) {
-            fail!(
-                "there is no conversation in this folder to continue. Start one, or name one with --resume"
-            );
-        }
-        let session = self.config.resume.clone().or(latest.flatten());
-        if let Some(session) = &session {
-            sessions::open(session.clone()).await?;
-            self.view.note(&format!("resumed conversation {session}"));
-        }
-        self.enter(session);
-        Ok(())
-    }
-
-    /// Picks the conversation up after a reload.
-    async fn come_back(&self, session: Option<&str>) {
-        let Some(session) = session else { return };
-        match sessions::open(session.into()).await {
-            Ok(()) => self.enter(Some(session.into())),
-            Err(error) => self
-                .view
-                .error(&format!("{}. The next message starts a new conversation", error.message())),
+            None if text.trim().is_empty() => {}
+            None => drop(chat.turn(text, Some(&line)).await),
         }
     }
-
-    fn enter(&self, session: Option<String>) {
-        lifecycle::keep(&Value::from(session.clone()).to_string());
-        self.session.replace(session);
-    }
-
-    /// Returns whether the turn completed.
-    async fn turn(&self, text: String) -> bool {
-        let end = async { agent_loop::run(self.session().await?, text).await }.await;
-        events::flush().await;
-        let end = end.unwrap_or_else(|error| TurnEnd::Failed(error.message().into()));
-        self.view.end(&end);
-        matches!(end, TurnEnd::Completed(_))
-    }
-
-    async fn session(&self) -> Result<String> {
-        if let Some(session) = self.session.borrow().clone() {
-            return Ok(session);
-        }
-        let session = sessions::create().await?;
-        self.view.note(&format!("conversation {session}"));
-        self.enter(Some(session.clone()));
-        Ok(session)
-    }
+    Ok(0)
 }

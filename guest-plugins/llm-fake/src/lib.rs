@@ -2,7 +2,7 @@
 
 use cordis_sdk::{
     Callback, Result, Value, callback, fail,
-    harness::{Chunk, Invocation, Message, Reply, Request, llm_registry},
+    harness::{Chunk, Invocation, Message, Reply, Request, Said, llm_registry},
     json, scope,
 };
 use schemars::JsonSchema;
@@ -46,13 +46,15 @@ async fn apply(Config { script }: Config) -> Result<()> {
     let chat = callback(async move |request: Request, on_chunk| {
         reply(&script, &request.messages, on_chunk).await
     });
-    llm_registry::register(&scope(), "fake".into(), chat).await?;
+    llm_registry::register(&scope(), "fake".into(), u32::MAX, 0, chat).await?;
     Ok(())
 }
 
 async fn reply(script: &[Step], messages: &[Message], on_chunk: Option<Callback>) -> Result<Reply> {
-    let this_turn =
-        messages.iter().rev().take_while(|message| !matches!(message, Message::User(_)));
+    let this_turn = messages
+        .iter()
+        .rev()
+        .take_while(|message| !matches!(message, Message::User(Said { source: None, .. })));
     let replies = this_turn.filter(|message| matches!(message, Message::Assistant(_))).count();
     let Some(step) = script.get(replies) else { fail!("the script has no step {}", replies + 1) };
     if let Some(on_chunk) = on_chunk {

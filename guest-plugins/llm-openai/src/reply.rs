@@ -1,68 +1,45 @@
-//! Puts a reply together from its deltas. Servers differ in which fields they leave out, send as
-//! null or send empty, so all three are read alike.
+//! Puts a reply together from its deltas.
 
 use cordis_sdk::{
-    Result, Value, fail,
-    harness::{Chunk, Invocation, Reply, Usage},
-    random,
+    Result, Value,
+    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Request, Usage},
 };
-
-/// The characters of a server's complaint that are shown.
-const MAX_COMPLAINT: usize = 600;
+use llm_wire::{Config, Protocol, text};
 
 #[derive(Default)]
-pub struct Assembler {
+pub struct Completion {
     reply: Reply,
     /// The `index` of each of the reply's tool calls.
     indices: Vec<Option<u64>>,
+    /// OpenRouter's signed reasoning, without which some of its models refuse a tool's result.
+    details: Vec<Value>,
     finish_reason: String,
-    done: bool,
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+impl Protocol for Completion {
+    const PATH: &str = "/chat/completions";
+    const HEADERS: &[(&str, &str)] = &[];
 
-/// What a server says went wrong, from an error body in any of the usual shapes.
-pub fn complaint(body: &str) -> String {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let places = [&json["error"]["message"], &json["error"], &json["message"], &json["detail"]];
-    places
-        .into_iter()
-        .find_map(Value::as_str)
-        .unwrap_or(body)
-        .trim()
-        .chars()
-        .take(MAX_COMPLAINT)
-        .collect()
-}
-
-impl Assembler {
-    pub fn is_done(&self) -> bool {
-        self.done
+    fn encode(config: &Config, request: &Request) -> Result<Vec<u8>> {
+        crate::request::encode(config, request)
     }
 
-    /// Takes in one event or one whole completion, and adds its text to `chunk`.
-    pub fn push(&mut self, data: &str, chunk: &mut Chunk) -> Result<()> {
-        if self.done || data.trim() == "[DONE]" {
-            self.done = true;
-            return Ok(());
-        }
-        let Ok(event) = serde_json::from_str::<Value>(data) else {
-            fail!("the server sent something that is not JSON: {}", complaint(data));
-        };
-        if !event["error"].is_null() || event["object"] == "error" {
-            fail!("the server reported an error: {}", complaint(data));
-        }
+    fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure> {
         let (choice, usage) = (&event["choices"][0], &event["usage"]);
+        if !choice["error"].is_null() {
+            return Err(llm_wire::reported(choice));
+        }
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        let reasoning = delta["reasoning_content"].as_str().unwrap_or(text(&delta["reasoning"]));
+        let reasonings = [&delta["reasoning_content"], &delta["reasoning"]].map(text);
+        let reasoning = reasonings.into_iter().find(|text| !text.is_empty()).unwrap_or_default();
         for content in [&mut self.reply.content, &mut chunk.content] {
             content.extend([text(&delta["content"]), text(&delta["refusal"])]);
         }
         self.reply.reasoning += reasoning;
         chunk.reasoning += reasoning;
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|part| self.push_call(part));
+        let parts = |key| delta[key].as_array().into_iter().flatten();
+        parts("tool_calls").for_each(|part| self.push_call(part));
+        parts("reasoning_details").for_each(|part| self.push_detail(part));
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             self.finish_reason = reason.into();
         }
@@ -76,6 +53,30 @@ impl Assembler {
         Ok(())
     }
 
+    /// The usage comes after the `finish_reason`.
+    fn is_done(&self) -> bool {
+        false
+    }
+
+    fn finish(self, model: &str, done: bool) -> Result<Reply, Failure> {
+        match self.finish_reason.as_str() {
+            "" if !done => Err(llm_wire::cut_short()),
+            "length" | "model_length" => Err(llm_wire::too_long()),
+            reason @ "content_filter" => Err(llm_wire::stopped(Fault::Final, reason)),
+            reason @ ("error" | "abort" | "aborted" | "insufficient_system_resource") => {
+                Err(llm_wire::stopped(Fault::Transient, reason))
+            }
+            _ => {
+                let details = Some(self.details).filter(|details| !details.is_empty());
+                let opaque =
+                    details.map(|data| Opaque { from: crate::origin(model), data: data.into() });
+                Ok(Reply { opaque, ..self.reply })
+            }
+        }
+    }
+}
+
+impl Completion {
     fn push_call(&mut self, part: &Value) {
         let (index, id, name) =
             (part["index"].as_u64(), text(&part["id"]), text(&part["function"]["name"]));
@@ -109,24 +110,20 @@ impl Assembler {
         }
     }
 
-    /// Half an answer is not an answer.
-    pub fn finish(mut self) -> Result<Reply> {
-        match self.finish_reason.as_str() {
-            "" if !self.done => {
-                fail!("the reply was cut short: the server closed the stream before its end")
+    /// A block of text comes in pieces, and its signature with the last.
+    fn push_detail(&mut self, part: &Value) {
+        let continues = |last: &&mut Value| {
+            ["type", "index"].iter().all(|key| last[key] == part[key]) && part["data"].is_null()
+        };
+        let last = self.details.last_mut().filter(continues).and_then(Value::as_object_mut);
+        let (Some(last), Some(fields)) = (last, part.as_object()) else {
+            return self.details.push(part.clone());
+        };
+        for (key, value) in fields.iter().filter(|(_, value)| !text(value).is_empty()) {
+            match (key.as_str(), last.get_mut(key)) {
+                ("text" | "summary", Some(Value::String(so_far))) => *so_far += text(value),
+                _ => drop(last.insert(key.clone(), value.clone())),
             }
-            "length" => fail!("the reply was cut short at the model's token limit"),
-            reason @ ("content_filter" | "error" | "insufficient_system_resource") => {
-                fail!("the server stopped the reply: {reason}")
-            }
-            _ if self.reply.content.trim().is_empty() && self.reply.tool_calls.is_empty() => {
-                fail!("the model sent an empty reply")
-            }
-            _ => {}
         }
-        for call in self.reply.tool_calls.iter_mut().filter(|call| call.id.is_empty()) {
-            call.id = format!("call_{:x}", random::bits());
-        }
-        Ok(self.reply)
     }
 }

@@ -5,13 +5,14 @@ use cordis_sdk::{
     harness::{Invocation, Message, Request, ToolSchema},
     json,
 };
-use serde::{Serialize, de::IgnoredAny};
+use llm_wire::Config;
+use serde::Serialize;
+use serde_json::Map;
 
 #[derive(Serialize)]
 struct Body<'a> {
-    model: &'a str,
-    stream: bool,
-    stream_options: Value,
+    #[serde(flatten)]
+    fields: Map<String, Value>,
     /// An empty list is an error to some servers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Function<'a, &'a ToolSchema>>,
@@ -43,8 +44,10 @@ enum Sent<'a> {
     },
     Assistant {
         content: &'a str,
-        #[serde(skip_serializing_if = "str::is_empty")]
-        reasoning_content: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_details: Option<&'a Value>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<Function<'a, Call<'a>>>,
     },
@@ -54,37 +57,49 @@ enum Sent<'a> {
     },
 }
 
-pub fn encode(Request { header, messages }: &Request) -> Result<Vec<u8>> {
+pub fn encode(config: &Config, Request { header, messages }: &Request) -> Result<Vec<u8>> {
+    let model = &header.model;
+    // OpenAI's own newer models refuse the older name, which is the only one that some servers know.
+    let is_openai =
+        ["//api.openai.com", ".openai.azure.com"].iter().any(|host| config.base_url.contains(host));
+    let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
+    let usual = json!({ "model": model, "stream": true, "stream_options": { "include_usage": true }, limit: config.max_tokens });
     let system = (!header.system.is_empty()).then_some(Sent::System { content: &header.system });
+    let origin = crate::origin(model);
     Ok(serde_json::to_vec(&Body {
-        model: &header.model,
-        stream: true,
-        stream_options: json!({ "include_usage": true }),
+        fields: config.fields(usual),
         tools: header.tools.iter().map(|function| Function { id: None, function }).collect(),
-        messages: system.into_iter().chain(messages.iter().map(message)).collect(),
+        messages: system
+            .into_iter()
+            .chain(messages.iter().map(|each| message(each, &origin)))
+            .collect(),
     })?)
 }
 
-fn message(message: &Message) -> Sent<'_> {
+fn message<'a>(message: &'a Message, origin: &str) -> Sent<'a> {
     match message {
         Message::User(said) => Sent::User { content: &said.content },
         Message::Tool(outcome) => {
             Sent::Tool { tool_call_id: &outcome.id, content: &outcome.content }
         }
-        Message::Assistant(reply) => Sent::Assistant {
-            content: &reply.content,
-            reasoning_content: &reply.reasoning,
-            tool_calls: reply.tool_calls.iter().map(call).collect(),
-        },
+        Message::Assistant(reply) => {
+            // DeepSeek refuses a call that comes back without the field, even if it had no reasoning.
+            let required = !reply.tool_calls.is_empty() && origin.contains("deepseek");
+            let own = reply.opaque.as_ref().filter(|opaque| opaque.from == origin);
+            Sent::Assistant {
+                content: &reply.content,
+                reasoning_content: Some(&*reply.reasoning)
+                    .filter(|text| required || !text.is_empty()),
+                reasoning_details: own.map(|opaque| &opaque.data),
+                tool_calls: reply.tool_calls.iter().map(call).collect(),
+            }
+        }
     }
 }
 
 fn call(Invocation { id, name, arguments }: &Invocation) -> Function<'_, Call<'_>> {
-    // Servers parse the history's arguments, so one malformed call would fail every later request.
-    let is_object = arguments.trim_start().starts_with('{')
-        && serde_json::from_str::<IgnoredAny>(arguments).is_ok();
     Function {
         id: Some(id),
-        function: Call { name, arguments: if is_object { arguments } else { "{}" } },
+        function: Call { name, arguments: llm_wire::object_or_empty(arguments) },
     }
 }

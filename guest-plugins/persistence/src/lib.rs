@@ -1,12 +1,19 @@
 //! Keeps each conversation as `ID.jsonl` in its granted folder: a header line, then one event a line.
 
 mod file;
+mod header;
+mod read;
 
 use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap, rc::Rc};
 
-use cordis_sdk::{Error, NoConfig, Result, defer, fail, fs, provide};
+use cordis_sdk::{
+    Error, NoConfig, Result, defer, fail,
+    fs::{self, Mode},
+    harness::{LogPage, LogSummary},
+    provide,
+};
 
-use self::file::LogFile;
+use self::{file::LogFile, header::Header};
 
 cordis_sdk::plugin!(apply, {
     "description": "Stores conversations as JSONL files",
@@ -56,39 +63,50 @@ fn opened(session: &str) -> Result<Rc<LogFile>> {
     file.ok_or_else(|| Error::Unavailable(format!("the log of {session} is not open")))
 }
 
+async fn stored(session: &str) -> Result<String> {
+    if fs::stat(path(session)?).await?.is_none() {
+        fail!("there is no conversation {session} in {}. See `runtime sessions list`", folder()?);
+    }
+    path(session)
+}
+
 struct Store;
 
 impl provide::log_store::Guest for Store {
-    async fn create(session: String) -> Result<()> {
-        let file = LogFile::create(path(&session)?, &session).await?;
+    async fn create(session: String, parent: Option<String>) -> Result<()> {
+        let file = LogFile::create(&path(&session)?, &Header::new(session.clone(), parent)).await?;
         OPEN.with_borrow_mut(|open| open.insert(session, file.into()));
         Ok(())
     }
 
     async fn open(session: String) -> Result<()> {
         // If `sessions` has restarted, the lock is still ours.
-        OPEN.with_borrow_mut(|open| open.remove(&session));
-        if fs::stat(path(&session)?).await?.is_none() {
-            fail!("there is no conversation {session} in {}", folder()?);
-        }
-        let file = LogFile::open(path(&session)?).await?;
+        Self::close(session.clone()).await?;
+        let file = LogFile::open(&stored(&session).await?).await?;
         OPEN.with_borrow_mut(|open| open.insert(session, file.into()));
         Ok(())
     }
 
-    async fn read(session: String) -> Result<Vec<String>> {
-        opened(&session)?.read().await
+    async fn close(session: String) -> Result<()> {
+        match OPEN.with_borrow_mut(|open| open.remove(&session)) {
+            Some(file) => file.sync().await,
+            None => Ok(()),
+        }
     }
 
-    async fn append(session: String, event: String) -> Result<()> {
-        opened(&session)?.append(event).await
+    async fn read(session: String, start: Option<u64>, bytes: u32) -> Result<LogPage> {
+        read::page(stored(&session).await?, start, bytes).await
+    }
+
+    async fn append(session: String, events: Vec<String>) -> Result<()> {
+        opened(&session)?.append(&events).await
     }
 
     async fn sync(session: String) -> Result<()> {
         opened(&session)?.sync().await
     }
 
-    async fn latest() -> Result<Option<String>> {
+    async fn list(here: bool, limit: u32) -> Result<Vec<LogSummary>> {
         let mut logs = Vec::new();
         for item in fs::read_dir(folder()?).await? {
             let Some(session) = item.name.strip_suffix(".jsonl") else { continue };
@@ -99,11 +117,17 @@ impl provide::log_store::Guest for Store {
             }
         }
         logs.sort();
-        for (_, session, path) in logs {
-            if file::workspace_of(path).await == Some(fs::workspace()) {
-                return Ok(Some(session));
+        let mut listed = Vec::new();
+        for (Reverse(nanoseconds), session, path) in logs {
+            if listed.len() < limit as usize
+                && let Ok(file) = fs::open(path, Mode::Read).await
+                && let Ok(Some((Header { workspace, parent, .. }, _))) = Header::of(&file).await
+                && (!here || (workspace == fs::workspace() && parent.is_none()))
+            {
+                let (modified, title) = (nanoseconds / 1_000_000, String::new());
+                listed.push(LogSummary { session, workspace, parent, modified, title });
             }
         }
-        Ok(None)
+        Ok(listed)
     }
 }

@@ -9,6 +9,6 @@ cordis_sdk::plugin!(apply, {
 
 async fn apply(_: NoConfig) -> Result<()> {
     let text = format!("<env>\ncwd: {}\n</env>", fs::workspace());
-    prompt::section(&scope(), "workspace".into(), 100, text).await?;
+    prompt::section(&scope(), "workspace".into(), 100, text, None).await?;
     Ok(())
 }

@@ -30,16 +30,27 @@ thread_local! {
 }
 
 async fn apply(config: Config) -> Result<()> {
-    Prompt::section(&scope(), "persona".into(), 0, config.persona).await?;
+    Prompt::section(&scope(), "persona".into(), 0, config.persona, None).await?;
     Ok(())
 }
 
 struct Prompt;
 
 impl Guest for Prompt {
-    async fn section(owner: &Scope, name: String, order: i32, text: String) -> Result<Effect> {
+    async fn section(
+        owner: &Scope,
+        name: String,
+        order: i32,
+        text: String,
+        realm: Option<String>,
+    ) -> Result<Effect> {
         SECTIONS.with(|sections| {
-            sections.add(owner, &format!("prompt section {name}"), Section { order, name, text })
+            sections.add(
+                owner,
+                &format!("prompt section {name}"),
+                realm,
+                Section { order, name, text },
+            )
         })
     }
 

@@ -73,7 +73,7 @@ pub fn on_config<C: DeserializeOwned>(
     lifecycle::on_config(callback(async move |config, _| update(config).await))
 }
 
-/// Runs `work` in `realm`, which all the calls that it makes carry along.
+/// Runs `work` in one more `realm`, which all the calls that it makes carry along.
 pub async fn within<T: 'static>(realm: &str, work: impl Future<Output = T> + 'static) -> Result<T> {
     let (work, outcome) = (Cell::new(Some(Box::pin(work))), Rc::new(Cell::new(None)));
     let slot = outcome.clone();

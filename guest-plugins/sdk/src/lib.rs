@@ -16,6 +16,7 @@ pub mod plugin;
 pub mod provide;
 mod registry;
 mod response;
+pub mod text;
 mod tool;
 
 pub use serde_json::{Value, json};
@@ -34,7 +35,7 @@ pub use self::{
     callback::{callback, defer, every, on_config, within},
     plugin::NoConfig,
     registry::Registry,
-    tool::tool,
+    tool::{Offer, tool},
 };
 
 /// A result whose error can cross to another plugin.

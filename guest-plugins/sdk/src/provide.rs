@@ -41,4 +41,8 @@ providers! {
     tools: "cordis:harness/provides-tools",
     shell: "cordis:harness/provides-shell",
     agent_loop: "cordis:harness/provides-agent-loop",
+    jobs: "cordis:harness/provides-jobs",
+    files: "cordis:harness/provides-files",
+    agents: "cordis:harness/provides-agents",
+    compaction: "cordis:harness/provides-compaction",
 }

@@ -18,17 +18,35 @@ pub async fn tool<A: DeserializeOwned + JsonSchema, O: Serialize>(
     description: &str,
     body: impl AsyncFn(A) -> Result<O> + 'static,
 ) -> Result<Effect> {
-    let tool = Tool {
-        name: name.into(),
-        description: description.into(),
-        parameters: parameters(schema_of::<A>()),
-    };
-    tool_registry::register(
-        &scope(),
-        tool,
-        callback(async move |arguments, _| body(arguments).await),
-    )
-    .await
+    Offer::default().tool(name, description, body).await
+}
+
+/// How to offer a tool, where the defaults of [`tool`] will not do.
+#[derive(Clone, Default)]
+pub struct Offer {
+    /// Whether it may run at the same time as other tools that say so.
+    pub safe: bool,
+    /// Offers it only in this realm, such as one conversation's id.
+    pub realm: Option<String>,
+}
+
+impl Offer {
+    /// For a tool that changes nothing which another call could depend on.
+    pub const SAFE: Self = Self { safe: true, realm: None };
+
+    /// See [`tool`].
+    pub async fn tool<A: DeserializeOwned + JsonSchema, O: Serialize>(
+        self,
+        name: &str,
+        description: &str,
+        body: impl AsyncFn(A) -> Result<O> + 'static,
+    ) -> Result<Effect> {
+        let (Self { safe, realm }, parameters) = (self, parameters(schema_of::<A>()));
+        let tool =
+            Tool { name: name.into(), description: description.into(), parameters, safe, realm };
+        let body = callback(async move |arguments, _| body(arguments).await);
+        tool_registry::register(&scope(), tool, body).await
+    }
 }
 
 /// Puts a schema in the form that every provider takes: `properties` is always there, a type is one

@@ -1,26 +1,33 @@
 //! The append-only log of each conversation. Everything that a model sees is derived from it.
 
+mod history;
 mod log;
+mod session;
+mod stored;
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 
 use cordis_sdk::{
-    Effect, Error, NoConfig, Result, Scope, callback, clock, events, fail,
-    harness::{LogEvent, SessionEvent, TurnEnd, log_store},
+    Callback, Error, NoConfig, Result, Scope, callback, events, fail,
+    harness::{Aside, Forked, LogSummary, RequestSize, SessionClosed, TurnEnd, log_store},
     json,
     lifecycle::{self, Binding},
-    provide, random,
+    provide,
 };
-use futures::lock::Mutex;
-use serde_json::value::{RawValue, to_raw_value};
+use futures::lock::{Mutex, OwnedMutexGuard};
+use serde_json::value::RawValue;
 
-use self::log::Log;
+use self::{
+    log::{Change, Log, Question, RequestStart},
+    session::Session,
+    stored::{Checked, Reader},
+};
 
 cordis_sdk::plugin!(apply, {
     "description": "The log of each conversation",
     "optional": [STORE],
-    "grants": { "provide": ["cordis:harness/sessions"], "use": [STORE], "dispatch": ["session/event"] },
-    "limits": { "memory": "2GiB", "message": "128MiB", "cpu": "1m", "calls": 4096, "handles": 100000 },
+    "grants": { "provide": ["cordis:harness/sessions"], "use": [STORE], "dispatch": ["session/*"] },
+    "limits": { "memory": "2GiB", "message": "128MiB", "cpu": "1m", "time": "1h", "calls": 4096, "handles": 100000 },
 });
 provide!(sessions, Sessions);
 
@@ -28,7 +35,9 @@ const STORE: &str = "cordis:harness/log-store";
 
 thread_local! {
     /// The lock keeps each conversation's events in one order: in the store, here and on the bus.
-    static LIVE: RefCell<BTreeMap<String, Rc<Mutex<Session>>>> = RefCell::default();
+    static LIVE: RefCell<BTreeMap<String, Arc<Mutex<Session>>>> = RefCell::default();
+    /// Held to open or close a conversation, so that none is done twice at once.
+    static DOOR: Rc<Mutex<()>> = Rc::default();
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
@@ -38,124 +47,124 @@ async fn apply(_: NoConfig) -> Result<()> {
     Ok(())
 }
 
-struct Session {
-    id: String,
-    log: Log,
-    /// Closes the open turn if its owner unloads.
-    guard: Option<Effect>,
-}
-
 fn is_stored() -> bool {
     lifecycle::provider(STORE) == Binding::Up
 }
 
-fn live(id: &str) -> Result<Rc<Mutex<Session>>> {
+async fn live(id: &str) -> Result<OwnedMutexGuard<Session>> {
     let session = LIVE.with_borrow(|live| live.get(id).cloned());
-    session.ok_or_else(|| Error::Unavailable(format!("the conversation {id} is not open")))
+    let closed = || Error::Unavailable(format!("the conversation {id} is not open"));
+    Ok(session.ok_or_else(closed)?.lock_owned().await)
 }
 
-fn admit(id: &str) -> Rc<Mutex<Session>> {
-    let session =
-        Rc::new(Mutex::new(Session { id: id.to_owned(), log: Log::default(), guard: None }));
-    LIVE.with_borrow_mut(|live| live.insert(id.to_owned(), session.clone()));
-    session
+fn admit(session: Session) -> String {
+    let id = session.id.clone();
+    LIVE.with_borrow_mut(|live| live.insert(id.clone(), Mutex::new(session).into()));
+    id
 }
 
-impl Session {
-    /// An event counts only once the store has taken it.
-    async fn append(&mut self, kind: &str, data: Box<RawValue>) -> Result<()> {
-        let event =
-            LogEvent { seq: self.log.next_seq(), kind: kind.to_owned(), time: clock::now(), data };
-        let change = self.log.read(&event)?;
-        if is_stored() {
-            log_store::append(self.id.clone(), serde_json::to_string(&event)?).await?;
-        }
-        self.log.apply(change);
-        // What becomes of a listener is no reason to fail a turn.
-        let _ = events::emit(&SessionEvent { session: self.id.clone(), event }).await;
-        Ok(())
-    }
-
-    async fn sync(&self) -> Result<()> {
-        if is_stored() { log_store::sync(self.id.clone()).await } else { Ok(()) }
-    }
-
-    async fn close_turn(&mut self, reason: &str, error: Option<&str>) -> Result<()> {
-        while let Some((kind, data)) = self.log.next_to_close(reason, error) {
-            self.append(kind, to_raw_value(&data)?).await?;
-        }
-        self.sync().await
-    }
-
-    async fn load(&mut self) -> Result<()> {
-        log_store::open(self.id.clone()).await?;
-        while let lines @ [_, ..] = &log_store::read(self.id.clone()).await?[..] {
-            for line in lines {
-                let change =
-                    serde_json::from_str(line).map_err(Error::from).and_then(|e| self.log.read(&e));
-                match change {
-                    Ok(change) => self.log.apply(change),
-                    Err(error) => fail!(
-                        "event {} of {} is damaged: {}",
-                        self.log.next_seq(),
-                        self.id,
-                        error.message()
-                    ),
-                }
-            }
-        }
-        self.close_turn("interrupted", None).await
-    }
+/// In JSON a line break can only be white space, and an event must stay on one line.
+fn one_line(json: &str) -> Result<Box<RawValue>> {
+    Ok(RawValue::from_string(json.replace(['\n', '\r'], " "))?)
 }
 
 struct Sessions;
 
 impl provide::sessions::Guest for Sessions {
-    async fn create() -> Result<String> {
-        let id = format!("{:012x}", random::bits() >> 16);
-        if is_stored() {
-            log_store::create(id.clone()).await?;
-        }
-        admit(&id);
-        Ok(id)
+    async fn create(parent: Option<String>) -> Result<String> {
+        Session::create(parent).await.map(admit)
+    }
+
+    async fn fork(from: String, turns: Option<u32>, parent: Option<String>) -> Result<Forked> {
+        let running = live(&from).await.ok().filter(|source| source.log.in_turn);
+        let end = running.map(|source| source.log.last_request);
+        let (reader, mut fork) = (Reader::new(&from).await?, Session::create(parent).await?);
+        let stop =
+            |log: &Log| Some(log.next_seq) == end || (Some(log.turns) == turns && !log.in_turn);
+        let damage = fork.copy(reader, stop).await?;
+        fork.append("session/fork", &json!({ "from": from })).await?;
+        fork.close_turn("interrupted", None).await?;
+        Ok(Forked { session: admit(fork), damage })
     }
 
     async fn open(id: String) -> Result<()> {
-        if live(&id).is_ok() {
+        let door = DOOR.with(Rc::clone);
+        let _door = door.lock().await;
+        if LIVE.with_borrow(|live| live.contains_key(&id)) {
             return Ok(());
         }
-        if !is_stored() {
-            fail!("the conversation {id} is not on record, as no entry provides `{STORE}`");
+        if is_stored() {
+            log_store::open(id.clone()).await?;
         }
-        let loaded = admit(&id).lock().await.load().await;
-        loaded.inspect_err(|_| drop(LIVE.with_borrow_mut(|live| live.remove(&id))))
+        let loaded = Session::load(id.clone()).await.map(admit);
+        if loaded.is_err() && is_stored() {
+            log_store::close(id).await?;
+        }
+        loaded.map(drop)
     }
 
-    async fn latest() -> Result<Option<String>> {
-        if is_stored() { log_store::latest().await } else { Ok(None) }
-    }
-
-    async fn begin_turn(owner: &Scope, id: String) -> Result<u32> {
-        let session = live(&id)?;
-        let mut session = session.lock().await;
+    async fn close(id: String) -> Result<()> {
+        let door = DOOR.with(Rc::clone);
+        let _door = door.lock().await;
+        let Ok(session) = live(&id).await else { return Ok(()) };
         if session.guard.is_some() {
             fail!("the conversation {id} is in the middle of a turn");
         }
-        if session.log.has_open_turn() {
+        LIVE.with_borrow_mut(|live| live.remove(&id));
+        let _ = events::emit(&SessionClosed { session: id.clone() }).await;
+        if is_stored() { log_store::close(id).await } else { Ok(()) }
+    }
+
+    async fn list(here: bool, limit: u32) -> Result<Vec<LogSummary>> {
+        let mut logs = if is_stored() { log_store::list(here, limit).await? } else { Vec::new() };
+        for log in &mut logs {
+            log.title = stored::title(&log.session).await.unwrap_or_default();
+        }
+        Ok(logs)
+    }
+
+    async fn events(id: String, each: Callback) -> Result<()> {
+        let (mut reader, mut log) = (Reader::new(&id).await?, Log::default());
+        while let Some(Checked { line, change, .. }) = reader.next(&log).await? {
+            log.apply(change);
+            each.call(line, None).await?;
+        }
+        Ok(())
+    }
+
+    async fn replay(id: String, each: Callback) -> Result<()> {
+        let (mut reader, mut log) = (Reader::new(&id).await?, Log::default());
+        while let Some(Checked { event, change, .. }) = reader.next(&log).await? {
+            if let Change::Request(aside) = &change {
+                let (seq, turn, step) = (event.seq, log.turns, json!(log.step));
+                let request = log.history.request(aside.as_ref())?;
+                let place = format!(r#""seq":{seq},"turn":{turn},"step":{step}"#);
+                each.call(format!(r#"{{{place},"request":{request}}}"#), None).await?;
+            }
+            log.apply(change);
+        }
+        Ok(())
+    }
+
+    async fn begin_turn(owner: &Scope, id: String) -> Result<u32> {
+        let mut session = live(&id).await?;
+        if session.guard.is_some() {
+            fail!("the conversation {id} is in the middle of a turn");
+        }
+        if session.log.in_turn {
             // The store was failing when that turn ended.
             session.close_turn("interrupted", None).await?;
         }
-        let turn = session.log.turns() + 1;
+        let turn = session.log.turns + 1;
         let abandon = callback(async move |(), _| {
-            let session = live(&id)?;
-            let mut session = session.lock().await;
-            if session.log.turns() == turn && session.guard.take().is_some() {
+            let Ok(mut session) = live(&id).await else { return Ok(()) };
+            if session.log.turns == turn && session.guard.take().is_some() {
                 session.close_turn("interrupted", None).await?;
             }
             Ok(())
         });
         let guard = owner.defer("open turn", abandon)?;
-        session.append("turn/start", to_raw_value(&json!({ "turn": turn }))?).await?;
+        session.append("turn/start", &json!({ "turn": turn })).await?;
         session.guard = Some(guard);
         Ok(turn)
     }
@@ -165,10 +174,10 @@ impl provide::sessions::Guest for Sessions {
             TurnEnd::Completed(_) => ("completed", None),
             TurnEnd::MaxSteps => ("max-steps", None),
             TurnEnd::Cancelled => ("cancelled", None),
+            TurnEnd::Rejected(why) => ("rejected", Some(why.as_str())),
             TurnEnd::Failed(error) => ("error", Some(error.as_str())),
         };
-        let session = live(&id)?;
-        let mut session = session.lock().await;
+        let mut session = live(&id).await?;
         let Some(guard) = session.guard.take() else {
             fail!("the conversation {id} has no open turn")
         };
@@ -178,25 +187,42 @@ impl provide::sessions::Guest for Sessions {
         closed
     }
 
+    async fn request(id: String, header: String, aside: Option<Aside>) -> Result<String> {
+        let (mut session, header) = (live(&id).await?, one_line(&header)?);
+        if session.log.history.header.as_deref() != Some(header.get()) {
+            session.append("request/header", &header).await?;
+        }
+        let question = aside.clone().map(|Aside { count, text }| Question { count, text });
+        session.append("request/start", &RequestStart { aside: question }).await?;
+        session.sync().await?;
+        session.log.history.request(aside.as_ref())
+    }
+
     async fn append(id: String, kind: String, data: String) -> Result<()> {
-        if matches!(kind.as_str(), "turn/start" | "turn/end") {
-            fail!("`{kind}` is logged by `begin-turn` and `end-turn`");
+        if matches!(&*kind, "turn/start" | "turn/end" | "request/header" | "request/start") {
+            fail!("`{kind}` is logged by `begin-turn`, `end-turn` or `request`");
         }
-        // In JSON a line break can only be white space, and an event must stay on one line.
-        let data = RawValue::from_string(data.replace(['\n', '\r'], " "))?;
-        let session = live(&id)?;
-        let mut session = session.lock().await;
-        if kind == "request/header" && session.log.header() == Some(data.get()) {
-            return Ok(());
+        let mut session = live(&id).await?;
+        // A loop that was cancelled may still have had these on their way.
+        if !session.log.in_turn && (kind.starts_with("assistant/") || kind.starts_with("step/")) {
+            fail!("`{kind}` belongs in a turn, and the conversation {id} has none open");
         }
-        session.append(&kind, data).await
+        session.append(&kind, &one_line(&data)?).await
     }
 
     async fn sync(id: String) -> Result<()> {
-        live(&id)?.lock().await.sync().await
+        live(&id).await?.sync().await
     }
 
-    async fn request(id: String) -> Result<String> {
-        live(&id)?.lock().await.log.request()
+    async fn history(id: String) -> Result<String> {
+        live(&id).await?.log.history.request(None)
+    }
+
+    async fn size(id: String) -> Result<RequestSize> {
+        Ok(live(&id).await?.log.size())
+    }
+
+    async fn note(id: String, key: String) -> Result<Option<String>> {
+        Ok(live(&id).await?.log.notes.get(&key).cloned())
     }
 }

@@ -1,24 +1,43 @@
 //! What a log's events add up to. Live and stored events go through the same two steps, so a
 //! resumed conversation is the one that was left.
 
+use std::{collections::BTreeMap, mem};
+
 use cordis_sdk::{
     Result, Value, fail,
-    harness::{Header, Invocation, LogEvent, Message, Outcome},
+    harness::{
+        Aside, Chunk, Failure, Fault, Header, LogEvent, Message, Note, Outcome, Reply, RequestSize,
+        Said, Summary,
+    },
     json,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::history::{Encoded, History};
 
 #[derive(Default)]
 pub struct Log {
-    events: u64,
-    turns: u32,
-    in_turn: bool,
-    step: Option<u32>,
-    /// The calls that the model has asked for and has had no result of, and whether each has begun.
-    calls: Vec<(Invocation, bool)>,
-    header: Option<String>,
-    /// The items of a JSON array, kept as text so that a request is not encoded anew at each step.
-    messages: String,
+    pub history: History,
+    pub next_seq: u64,
+    pub turns: u32,
+    pub in_turn: bool,
+    pub step: Option<u32>,
+    /// The seq of the open turn's last request, or of its start.
+    pub last_request: u64,
+    pub notes: BTreeMap<String, String>,
+    /// The calls that the model has asked for and has had no result of.
+    calls: Vec<OpenCall>,
+    /// What has come of a reply that is still arriving.
+    streamed: Chunk,
+    sample: Option<(u64, u64)>,
+}
+
+struct OpenCall {
+    id: String,
+    name: String,
+    /// Whether its body may have run.
+    began: bool,
 }
 
 /// What one event does to the log.
@@ -27,9 +46,28 @@ pub enum Change {
     TurnEnded,
     Step(Option<u32>),
     Header(String),
-    CallBegan(String),
-    Message(Message, String),
+    Request(Option<Aside>),
+    Streamed(Chunk),
+    Unstreamed,
+    Began(String, bool),
+    Message(Box<Message>, Encoded),
+    /// Each message takes the place of this many, from its index.
+    Compacted(usize, Vec<(usize, Encoded)>),
+    Note(String, String),
     None,
+}
+
+/// The data of `request/start`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct RequestStart {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aside: Option<Question>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Question {
+    pub count: u32,
+    pub text: String,
 }
 
 #[derive(Deserialize)]
@@ -37,88 +75,149 @@ struct Step {
     step: u32,
 }
 
+#[derive(Deserialize)]
+struct OfCall {
+    id: String,
+    /// In an `approval/decision`.
+    #[serde(default)]
+    approved: bool,
+}
+
 impl Log {
-    pub fn next_seq(&self) -> u64 {
-        self.events
-    }
-
-    pub fn turns(&self) -> u32 {
-        self.turns
-    }
-
-    pub fn has_open_turn(&self) -> bool {
-        self.in_turn
-    }
-
-    pub fn header(&self) -> Option<&str> {
-        self.header.as_deref()
-    }
-
     /// Checks that `event` can come next. An unknown type changes nothing.
     pub fn read(&self, event: &LogEvent) -> Result<Change> {
-        if event.seq != self.events {
-            fail!("its seq is {}", event.seq);
+        if event.seq != self.next_seq {
+            fail!("its seq is {}, and should be {}", event.seq, self.next_seq);
         }
-        let message = |message| {
-            Ok(serde_json::to_string(&message).map(|text| Change::Message(message, text))?)
-        };
-        match event.kind.as_str() {
-            "turn/start" => Ok(Change::TurnStarted),
-            "turn/end" => Ok(Change::TurnEnded),
-            "step/start" => Ok(Change::Step(Some(event.data::<Step>()?.step))),
-            "step/end" => Ok(Change::Step(None)),
+        let awaiting = !self.calls.is_empty();
+        Ok(match event.kind.as_str() {
+            "turn/start" => Change::TurnStarted,
+            "turn/end" => Change::TurnEnded,
+            "step/start" => Change::Step(Some(event.data::<Step>()?.step)),
+            "step/end" => Change::Step(None),
             "request/header" => {
-                event.data::<Header>().map(|_| Change::Header(event.data.get().to_owned()))
+                event.data::<Header>().map(|_| Change::Header(event.data.get().to_owned()))?
             }
-            "tool/call" => Ok(Change::CallBegan(event.data::<Invocation>()?.id)),
-            "user/message" => message(Message::User(event.data()?)),
-            "assistant/message" => message(Message::Assistant(event.data()?)),
-            "tool/result" => message(Message::Tool(event.data()?)),
-            _ => Ok(Change::None),
+            "request/start" => {
+                let aside = event.data::<RequestStart>()?.aside;
+                let aside = aside.map(|Question { count, text }| Aside { count, text });
+                aside
+                    .iter()
+                    .try_for_each(|a| self.history.check_cut(a.count as usize, awaiting))?;
+                Change::Request(aside)
+            }
+            // A reply that only ran out of room is worth going on from.
+            "request/error" if event.data::<Failure>()?.code != Fault::Length => Change::Unstreamed,
+            "assistant/chunk" => Change::Streamed(event.data()?),
+            "tool/call" => Change::Began(event.data::<OfCall>()?.id, true),
+            "approval/request" | "approval/decision" => {
+                event.data().map(|OfCall { id, approved }| Change::Began(id, approved))?
+            }
+            "user/message" => self.message(Message::User(event.data()?))?,
+            "assistant/message" => self.message(Message::Assistant(event.data()?))?,
+            "tool/result" => self.message(Message::Tool(event.data()?))?,
+            "compaction/prune" => Change::Compacted(1, self.history.pruned(&event.data()?)?),
+            "compaction/summary" => {
+                let Summary { count, content, .. } = event.data()?;
+                self.history.check_cut(count, awaiting)?;
+                let summary = Encoded::new(&Message::User(Said::by("compaction", content)))?;
+                Change::Compacted(count, vec![(0, summary)])
+            }
+            "session/note" => {
+                let Note::<&RawValue> { key, value } = event.data()?;
+                Change::Note(key, value.get().into())
+            }
+            _ => Change::None,
+        })
+    }
+
+    /// Providers refuse a history in which calls and results do not pair up.
+    fn message(&self, message: Message) -> Result<Change> {
+        match (&message, self.calls.first()) {
+            (Message::Tool(Outcome { id, .. }), _) if self.waiting(id).is_none() => {
+                fail!("no call `{id}` is waiting for a result")
+            }
+            (Message::Tool(_), _) | (_, None) => {}
+            (_, Some(OpenCall { id, .. })) => fail!("the call `{id}` has had no result"),
         }
+        Encoded::new(&message).map(|encoded| Change::Message(message.into(), encoded))
+    }
+
+    fn waiting(&self, id: &str) -> Option<usize> {
+        self.calls.iter().position(|call| call.id == id)
     }
 
     pub fn apply(&mut self, change: Change) {
-        self.events += 1;
-        let waiting = |id: &str| self.calls.iter().position(|(call, _)| call.id == id);
+        let seq = self.next_seq;
+        self.next_seq += 1;
         match change {
-            Change::TurnStarted => (self.turns, self.in_turn) = (self.turns + 1, true),
-            Change::TurnEnded => self.in_turn = false,
+            Change::TurnStarted => {
+                (self.turns, self.in_turn, self.last_request) = (self.turns + 1, true, seq)
+            }
+            Change::TurnEnded => (self.in_turn, self.streamed) = Default::default(),
             Change::Step(step) => self.step = step,
-            Change::Header(header) => self.header = Some(header),
-            Change::CallBegan(id) => {
-                waiting(&id).into_iter().for_each(|at| self.calls[at].1 = true)
+            Change::Header(header) => self.history.header = Some(header),
+            Change::Request(_) => (self.last_request, self.streamed) = (seq, Chunk::default()),
+            Change::Streamed(Chunk { content, reasoning }) => {
+                self.streamed.content += &content;
+                self.streamed.reasoning += &reasoning;
             }
-            Change::Message(message, text) => {
-                match message {
-                    Message::User(_) => {}
-                    Message::Assistant(reply) => {
-                        self.calls.extend(reply.tool_calls.into_iter().map(|c| (c, false)))
-                    }
-                    Message::Tool(outcome) => {
-                        drop(waiting(&outcome.id).map(|at| self.calls.remove(at)))
-                    }
-                }
-                self.messages += if self.messages.is_empty() { "" } else { "," };
-                self.messages += &text;
+            Change::Unstreamed => self.streamed = Chunk::default(),
+            Change::Began(id, began) => {
+                self.waiting(&id).into_iter().for_each(|at| self.calls[at].began = began)
             }
+            Change::Message(message, encoded) => {
+                self.follow(*message);
+                self.history.push(encoded);
+            }
+            Change::Compacted(count, messages) => {
+                messages.into_iter().for_each(|(at, new)| self.history.replace(at, count, new));
+                self.sample = None;
+            }
+            Change::Note(key, value) if value == "null" => drop(self.notes.remove(&key)),
+            Change::Note(key, value) => drop(self.notes.insert(key, value)),
             Change::None => {}
         }
     }
 
-    /// The next event on the way to ending the open turn. Providers refuse a history in which a
-    /// call has no result.
+    fn follow(&mut self, message: Message) {
+        match message {
+            Message::User(_) => {}
+            Message::Assistant(Reply { tool_calls, usage, .. }) => {
+                drop(mem::take(&mut self.streamed));
+                self.sample = usage.map(|used| (self.history.bytes(), used.input)).or(self.sample);
+                let calls = tool_calls.into_iter();
+                self.calls.extend(calls.map(|c| OpenCall { id: c.id, name: c.name, began: false }));
+            }
+            Message::Tool(Outcome { id, .. }) => {
+                drop(self.waiting(&id).map(|at| self.calls.remove(at)))
+            }
+        }
+    }
+
+    pub fn size(&self) -> RequestSize {
+        RequestSize { bytes: self.history.bytes(), sample: self.sample }
+    }
+
+    /// The next event on the way to ending the open turn.
     pub fn next_to_close(
         &self,
         reason: &str,
         error: Option<&str>,
     ) -> Option<(&'static str, Value)> {
         let turn = self.turns;
-        if let Some((Invocation { id, name, .. }, began)) = self.calls.first().cloned() {
+        if let Some(OpenCall { id, name, began }) = self.calls.first() {
             let fate =
-                if began { "was running, and its outcome is unknown" } else { "was not started" };
+                if *began { "was running, and its outcome is unknown" } else { "was not started" };
             let content = format!("The turn ended ({reason}). This call {fate}.");
-            return Some(("tool/result", json!(Outcome { id, name, content, is_error: true })));
+            let outcome = Outcome { id: id.clone(), name: name.clone(), content, is_error: true };
+            return Some(("tool/result", json!(outcome)));
+        }
+        if self.in_turn && !self.streamed.content.trim().is_empty() {
+            let (content, reasoning) =
+                (self.streamed.content.clone(), self.streamed.reasoning.clone());
+            let reply = Reply { content, reasoning, interrupted: true, ..Reply::default() };
+            return Some(("assistant/message", json!(reply)));
         }
         if let Some(step) = self.step {
             return Some(("step/end", json!({ "turn": turn, "step": step })));
@@ -126,10 +225,5 @@ impl Log {
         let mut end = json!({ "turn": turn, "reason": reason });
         error.inspect(|error| end["error"] = json!(error));
         self.in_turn.then_some(("turn/end", end))
-    }
-
-    pub fn request(&self) -> Result<String> {
-        let Some(header) = &self.header else { fail!("no `request/header` has been logged") };
-        Ok(format!(r#"{{"header":{header},"messages":[{}]}}"#, self.messages))
     }
 }

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::VecDeque};
 
 use cordis_sdk::{
-    Result,
+    Callback, Result,
     harness::{ShellExit, ShellRequest, ShellResult},
     process::{self, Command, Exit, Progress},
     provide,
@@ -23,7 +23,7 @@ cordis_sdk::plugin!(apply, {
             "env": "$config.env",
         },
     },
-    "limits": { "time": "24h", "cpu": "24h", "calls": 4096, "open": 1024 },
+    "limits": { "message": "64MiB", "time": "24h", "cpu": "24h", "calls": 4096, "open": 1024 },
 });
 provide!(shell, Shell);
 
@@ -34,6 +34,8 @@ struct Config {
     timeout_ms: u64,
     /// How long any command may run.
     max_timeout_ms: u64,
+    /// The same for a background job, which is also its default.
+    max_background_ms: u64,
     /// Of longer output, the start and the end are kept.
     #[schemars(range(max = 4_000_000))]
     max_output_bytes: usize,
@@ -56,7 +58,8 @@ impl Default for Config {
         Self {
             timeout_ms,
             max_timeout_ms,
-            max_output_bytes: 30_000,
+            max_background_ms: 12 * 60 * 60 * 1000,
+            max_output_bytes: 1_000_000,
             sandbox: "auto".into(),
             network,
             write,
@@ -79,16 +82,27 @@ struct Shell;
 
 impl provide::shell::Guest for Shell {
     async fn run(
-        ShellRequest { command, workdir, timeout_ms }: ShellRequest,
+        ShellRequest { command, workdir, timeout_ms, background }: ShellRequest,
+        on_output: Option<Callback>,
     ) -> Result<ShellResult> {
         let config = CONFIG.with_borrow(Config::clone);
-        let timeout_ms = timeout_ms.unwrap_or(config.timeout_ms).min(config.max_timeout_ms);
+        let (usual, most) = match background {
+            true => (config.max_background_ms, config.max_background_ms),
+            false => (config.timeout_ms, config.max_timeout_ms),
+        };
+        let timeout_ms = timeout_ms.unwrap_or(usual).min(most);
         let args = vec!["-c".into(), "--".into(), command];
         let child = process::spawn(&Command { program: "bash".into(), args, workdir, timeout_ms })?;
         let mut output = Output { half: config.max_output_bytes / 2, ..Output::default() };
+        let mut unsent = Vec::new();
         let exit = loop {
             match child.next().await? {
-                Progress::Output(bytes) => output.push(&bytes),
+                Progress::Output(bytes) => match &on_output {
+                    Some(on_output) => {
+                        on_output.invoke(&whole_characters(&mut unsent, bytes)).await?
+                    }
+                    None => output.push(&bytes),
+                },
                 Progress::Exited(Exit::Code(code)) => break ShellExit::Code(code),
                 Progress::Exited(Exit::Signal(signal)) => break ShellExit::Signal(signal),
                 Progress::Exited(Exit::TimedOut) => break ShellExit::TimedOut(timeout_ms),
@@ -102,6 +116,13 @@ impl provide::shell::Guest for Shell {
             has all of your rights. To accept that for good, set `sandbox: off` in the `shell` entry.";
         Ok(process::is_unconfined()?.then(|| warning.into()))
     }
+}
+
+/// The text of `unsent` and `bytes`, but for what may be the start of a character.
+fn whole_characters(unsent: &mut Vec<u8>, bytes: Vec<u8>) -> String {
+    unsent.extend(bytes);
+    let partial = unsent.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+    String::from_utf8_lossy(unsent.drain(..unsent.len() - partial).as_slice()).into()
 }
 
 /// The start and the end of a command's output. Errors tend to be at the end.

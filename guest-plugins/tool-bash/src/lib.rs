@@ -2,7 +2,8 @@
 
 use cordis_sdk::{
     NoConfig, Result, events, fail,
-    harness::{ApprovalWarning, ShellExit, ShellRequest, ShellResult, shell},
+    harness::{ApprovalWarning, ShellExit, ShellRequest, ShellResult, jobs, shell},
+    lifecycle::{self, Binding},
     tool,
 };
 use schemars::JsonSchema;
@@ -12,9 +13,12 @@ cordis_sdk::plugin!(apply, {
     "description": "Lets the model run commands",
     // While this plugin is down there is no `bash` to warn of.
     "skippable": true,
-    "grants": { "use": ["cordis:harness/shell"], "guard": ["approval/warning"] },
-    "limits": { "calls": 4096 },
+    "optional": [JOBS],
+    "grants": { "use": ["cordis:harness/shell", JOBS], "guard": ["approval/warning"] },
+    "limits": { "message": "64MiB", "calls": 4096 },
 });
+
+const JOBS: &str = "cordis:harness/jobs";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +26,8 @@ struct Arguments {
     command: String,
     timeout_ms: Option<u64>,
     workdir: Option<String>,
+    #[serde(rename = "run_in_background")]
+    background: Option<bool>,
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
@@ -34,13 +40,22 @@ async fn apply(_: NoConfig) -> Result<()> {
     Ok(())
 }
 
-async fn bash(Arguments { command, timeout_ms, workdir }: Arguments) -> Result<String> {
-    let ShellResult { output, exit } =
-        shell::run(ShellRequest { command, workdir, timeout_ms }).await?;
+async fn bash(Arguments { command, timeout_ms, workdir, background }: Arguments) -> Result<String> {
+    let request =
+        ShellRequest { command, workdir, timeout_ms, background: background == Some(true) };
+    if request.background {
+        if lifecycle::provider(JOBS) != Binding::Up {
+            fail!("there are no background jobs here. Run it without `run_in_background`");
+        }
+        let job = jobs::start(request).await?;
+        return Ok(format!(
+            "Started job {job}. Read it with job_output, and stop it with job_kill."
+        ));
+    }
+    let ShellResult { output, exit } = shell::run(request, None).await?;
     let output = if output.is_empty() || output.ends_with('\n') { output } else { output + "\n" };
     match exit {
-        ShellExit::Code(code) => Ok(format!("{output}[exit code: {code}]")),
-        ShellExit::Signal(signal) => fail!("{output}[killed by signal {signal}]"),
-        ShellExit::TimedOut(limit) => fail!("{output}[timed out after {limit} ms]"),
+        ShellExit::Code(_) => Ok(format!("{output}[{exit}]")),
+        _ => fail!("{output}[{exit}]"),
     }
 }

@@ -1,9 +1,8 @@
 //! The front end of `runtime tool`: it lists the tools or calls one, with no model.
 
 use cordis_sdk::{
-    Result, events, fail,
-    harness::{ApprovalRequest, Tool, ToolCall, ToolResult, tools},
-    lifecycle, spawn,
+    Result, fail,
+    harness::{Tool, ToolCall, ToolResult, tools},
     terminal::{self, Channel, Style},
 };
 use schemars::JsonSchema;
@@ -12,7 +11,7 @@ use serde::Deserialize;
 cordis_sdk::plugin!(apply, {
     "description": "Lists or calls tools from the command line",
     "skippable": true,
-    "grants": { "terminal": true, "use": ["cordis:harness/tools"], "guard": ["approval/request"] },
+    "grants": { "terminal": true, "use": ["cordis:harness/tools"], "guard": ["approval/request", "user/question"] },
     "limits": { "memory": "1GiB", "message": "128MiB" },
 });
 
@@ -28,39 +27,27 @@ struct Config {
 }
 
 async fn apply(config: Config) -> Result<()> {
-    let yes = config.yes == Some(true);
-    events::answer(async move |request: ApprovalRequest| request.ask(yes).await)?;
-    spawn(async move {
-        let (channel, text, code) = match run(config).await {
-            Ok(text) => (Channel::Stdout, text, 0),
-            Err(error) => (Channel::Stderr, format!("error: {}", error.message()), 1),
-        };
-        let _ =
-            terminal::write(channel, Style::Plain, &format!("{}\n", text.trim_end_matches('\n')));
-        let _ = terminal::exit(code);
+    front_end::answer_on_terminal(config.yes == Some(true))?;
+    front_end::once(async {
+        let text = run(config).await?;
+        terminal::write(
+            Channel::Stdout,
+            Style::Plain,
+            &format!("{}\n", text.trim_end_matches('\n')),
+        )
     });
     Ok(())
 }
 
 async fn run(Config { name, arguments, .. }: Config) -> Result<String> {
-    if lifecycle::kept().is_some() {
-        fail!("the call was interrupted by a restart");
-    }
-    lifecycle::keep("true");
-    lifecycle::settled().await;
     let Some(name) = name else {
-        let line = |Tool { name, description, parameters }| {
+        let line = |Tool { name, description, parameters, .. }| {
             format!("{name}\n  {}\n  {parameters}\n", description.replace('\n', "\n  "))
         };
         return Ok(tools::schemas().await?.into_iter().map(line).collect());
     };
-    match tools::execute(ToolCall {
-        id: "call".into(),
-        name,
-        arguments: arguments.unwrap_or_default(),
-    })
-    .await?
-    {
+    let call = ToolCall { id: "call".into(), name, arguments: arguments.unwrap_or_default() };
+    match tools::execute(call, None).await? {
         ToolResult { content, is_error: false } => Ok(content),
         ToolResult { content, is_error: true } => fail!("{content}"),
     }

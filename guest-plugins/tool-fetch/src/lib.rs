@@ -7,10 +7,10 @@ use serde::{Deserialize, de::IgnoredAny};
 cordis_sdk::plugin!(apply, {
     "description": "Lets the model request public URLs",
     "grants": { "http": [{ "url": "*" }] },
-    "limits": { "calls": 4096, "open": 1024 },
+    "limits": { "message": "64MiB", "calls": 4096, "open": 1024 },
 });
 
-const MAX_BYTES: usize = 40_000;
+const MAX_BYTES: usize = 1_000_000;
 const IDLE_MS: u32 = 30_000;
 
 #[derive(Deserialize, JsonSchema)]

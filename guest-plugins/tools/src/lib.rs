@@ -6,9 +6,9 @@ mod registry;
 use std::cell::Cell;
 
 use cordis_sdk::{
-    Callback, Effect, Result, Scope,
-    harness::{Tool, ToolCall, ToolResult},
-    provide,
+    Callback, Effect, Result, Scope, events,
+    harness::{CheckedCall, Finished, Tool, ToolCall, ToolResult},
+    provide, text,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,7 +18,7 @@ cordis_sdk::plugin!(apply, {
     "open": ["cordis:harness/tool-registry"],
     "grants": {
         "provide": ["cordis:harness/tool-registry", "cordis:harness/tools"],
-        "dispatch": ["tools/pre-execute", "tools/post-execute"],
+        "dispatch": ["tools/*"],
     },
     "limits": { "memory": "2GiB", "message": "128MiB", "calls": 4096, "handles": 1000000 },
 });
@@ -60,13 +60,17 @@ impl provide::tools::Guest for Tools {
         Ok(registry::usable().into_values().map(|registered| registered.tool.clone()).collect())
     }
 
-    async fn execute(call: ToolCall) -> Result<ToolResult> {
-        let mut result = pipeline::execute(call).await;
-        let (length, limit) = (result.content.len(), MAX_RESULT.get());
-        if length > limit {
-            result.content.truncate(result.content.floor_char_boundary(limit));
-            result.content += &format!("\n[cut to {limit} of {length} bytes (maxResultBytes)]");
+    async fn execute(call: ToolCall, pace: Option<Callback>) -> Result<ToolResult> {
+        let ToolResult { mut content, is_error } = pipeline::execute(&call, pace).await;
+        if let Some((head, tail)) = text::ends(&content, MAX_RESULT.get()) {
+            let cut = content.len() - head.len() - tail.len();
+            content = format!("{head}\n[{cut} bytes left out (maxResultBytes)]\n{tail}");
         }
-        Ok(result)
+        let ToolCall { id, name, arguments } = call;
+        let arguments = serde_json::from_str(&arguments).unwrap_or_else(|_| arguments.into());
+        let finished = Finished { call: CheckedCall { id, name, arguments }, content, is_error };
+        // What becomes of a listener is no reason to fail a call.
+        let _ = events::emit(&finished).await;
+        Ok(ToolResult { content: finished.content, is_error })
     }
 }

@@ -1,42 +1,70 @@
-//! One call: its arguments, `tools/pre-execute`, the body, and `tools/post-execute`.
+//! One call: its arguments, `tools/pre-execute`, `tools/execute` around the body, and `tools/post-execute`.
 
 use std::{cell::Cell, rc::Rc};
 
 use cordis_sdk::{
-    Error, Result, Value, context, events, fail,
-    harness::{CheckedCall, Decision, PostExecute, PreExecute, ToolCall, ToolResult},
+    Callback, Error, Result, Value, context, events, fail,
+    harness::{
+        CheckedCall, Decision, Execute, Output, PostExecute, PreExecute, ToolCall, ToolResult,
+    },
     lifecycle,
 };
 
 use crate::registry::{self, Holder, Registered};
 
 /// Any failure is a result too, so that the model can read it and go on.
-pub async fn execute(call: ToolCall) -> ToolResult {
-    run(call)
-        .await
-        .unwrap_or_else(|error| ToolResult { content: error.message().into(), is_error: true })
+pub async fn execute(call: &ToolCall, pace: Option<Callback>) -> ToolResult {
+    let finished = async {
+        let ran = run(call, &pace).await;
+        wait(&pace, "finish").await?;
+        events::waterfall(&ran?).await
+    };
+    match finished.await {
+        Ok(PostExecute { content, is_error, .. }) => ToolResult { content, is_error },
+        Err(error) => ToolResult { content: error.message().into(), is_error: true },
+    }
 }
 
-async fn run(ToolCall { id, name, arguments }: ToolCall) -> Result<ToolResult> {
-    let tool = find(&name).await?;
-    let call = CheckedCall { id, name, arguments: check(&tool, &arguments)? };
-    permit(&call).await?;
+async fn wait(pace: &Option<Callback>, stage: &str) -> Result<()> {
+    match pace {
+        Some(pace) => pace.invoke(&stage).await,
+        None => Ok(()),
+    }
+}
+
+async fn run(call: &ToolCall, pace: &Option<Callback>) -> Result<PostExecute> {
+    let tool = find(&call.name).await?;
+    let arguments = check(&tool, &call.arguments)?;
+    let call = CheckedCall { id: call.id.clone(), name: call.name.clone(), arguments };
+    let permitted = permit(&call).await;
+    if context::is_cancelled() {
+        fail!("The turn was cancelled. This call was not started.");
+    }
+    permitted?;
+    wait(pace, "run").await?;
 
     // An approval can take long enough for the tool to be reloaded, or replaced.
     let current = find(&call.name).await?;
     if (&current.owner, &current.tool) != (&tool.owner, &tool.tool) {
         fail!("the tool `{}` changed while the call was waiting. Call it again", call.name);
     }
-    if context::is_cancelled() {
-        return Err(Error::Cancelled);
-    }
-    let (content, is_error) = match current.body.call(call.arguments.to_string(), None).await {
+    let running = Execute { call };
+    let output =
+        events::frozen(&running, async move |Execute { call }| Ok(body(&current, call).await));
+    let Output { content, is_error } = output.await?;
+    Ok(PostExecute { call: running.call, content, is_error })
+}
+
+async fn body(tool: &Registered, call: CheckedCall) -> Output {
+    let (content, is_error) = match tool.body.call(call.arguments.to_string(), None).await {
         Ok(json) => (serde_json::from_str(&json).unwrap_or(json), false),
+        Err(Error::Cancelled) => (
+            "This call was cancelled while it was running, and its outcome is unknown.".into(),
+            true,
+        ),
         Err(error) => (error.message().to_owned(), true),
     };
-    let PostExecute { content, is_error, .. } =
-        events::waterfall(&PostExecute { call, content, is_error }).await?;
-    Ok(ToolResult { content, is_error })
+    Output { content, is_error }
 }
 
 async fn find(name: &str) -> Result<Rc<Registered>> {
@@ -84,6 +112,7 @@ async fn permit(call: &CheckedCall) -> Result<()> {
         Ok(Decision::Allow) if reached.get() => Ok(()),
         Ok(Decision::Allow) => fail!("denied: a policy cut `tools/pre-execute` short"),
         Ok(Decision::Deny { reason }) => fail!("denied: {reason}"),
+        Ok(Decision::Fail { reason }) => fail!("{reason}"),
         Err(error) => fail!("denied: {}", error.message()),
     }
 }

@@ -34,7 +34,7 @@ thread_local! {
 }
 
 fn size(tool: &Tool) -> usize {
-    tool.description.len() + tool.parameters.len()
+    tool.description.len() + tool.parameters.len() + tool.realm.as_ref().map_or(0, String::len)
 }
 
 pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect> {
@@ -44,7 +44,7 @@ pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect>
     {
         fail!("a tool's name must be 1 to {MAX_NAME} letters, digits, `_` or `-`");
     }
-    let all = TOOLS.with(Registry::items);
+    let all = TOOLS.with(Registry::all);
     let own: Vec<_> = all.iter().filter(|other| other.owner == owner).collect();
     let total = size(&tool) + own.iter().map(|other| size(&other.tool)).sum::<usize>();
     for (bytes, limit, what) in
@@ -57,7 +57,7 @@ pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect>
             )));
         }
     }
-    if own.iter().any(|other| other.tool.name == *name) {
+    if own.iter().any(|other| other.tool.name == *name && other.tool.realm == tool.realm) {
         fail!("`{owner}` already has a tool called `{name}`");
     }
     // A provider refuses the whole request over one tool whose schema is not for an object.
@@ -69,7 +69,13 @@ pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect>
     };
     let label = format!("tool {name}");
     tool.parameters = schema.to_string();
-    TOOLS.with(|tools| tools.add_then(scope, &label, Registered { owner, tool, body }, reserve))
+    let (realm, is_scoped) =
+        (tool.realm.clone(), tool.realm.is_some() || !scope.realms().is_empty());
+    // A name that only some conversations have is not kept from the others.
+    let removed = if is_scoped { |_: &Registered| {} } else { reserve };
+    TOOLS.with(|tools| {
+        tools.add_then(scope, &label, realm, Registered { owner, tool, body }, removed)
+    })
 }
 
 fn reserve(Registered { owner, tool, .. }: &Registered) {

@@ -53,6 +53,7 @@ fn tree(nodes: &[Node]) -> String {
         });
         let rows = [
             ("because", status.reason.iter().cloned().collect()),
+            ("realms", node.realms.clone()),
             ("provides", node.provides.clone()),
             ("injects", injects.collect()),
             ("listens", node.listeners.clone()),

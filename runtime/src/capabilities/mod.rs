@@ -4,6 +4,7 @@
 //! host functions. Without a grant the functions are still linked, and refuse.
 
 mod bindings;
+mod credentials;
 mod env;
 pub mod folder;
 pub mod fs;

@@ -18,7 +18,7 @@ use crate::{
 pub struct Sandbox {
     pub(super) guest: Guest,
     pub(super) granted: Arc<Granted>,
-    pub(super) folders: Vec<fs::Folder>,
+    pub(super) folders: Vec<Arc<fs::Folder>>,
     pub(super) scratch: process::Scratch,
     pub(super) wasi: Option<Box<Wasi>>,
     pub(super) openings: Openings,
@@ -68,7 +68,11 @@ impl StoreData for Sandbox {
                 "`{id}` has {open} files, responses and processes open (limits.open)"
             )),
         };
-        let folders = granted.fs.iter().map(fs::Folder::open).collect::<Result<_>>()?;
+        let folders = granted
+            .fs
+            .iter()
+            .map(|grant| fs::Folder::open(grant, &granted.machine.home))
+            .collect::<Result<_>>()?;
         let wasi = wasi.then(|| Wasi::new(&guest, granted, &openings).map(Box::new)).transpose()?;
         Ok(Self { guest, granted: granted.clone(), folders, scratch: None, wasi, openings })
     }

@@ -1,17 +1,10 @@
-//! The command line, and what its flags do to the config.
+//! The command line.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use serde_json::Value;
 
-use crate::{
-    capabilities::{Home, graph::Format},
-    loader::{Base, CONFIG, Override, Patch, Sources},
-};
-
-/// The id of the entry that talks to the user.
-pub(super) const FRONT_END: &str = "cli";
+use crate::capabilities::graph::Format;
 
 /// Runs a list of sandboxed WebAssembly plugins. The list that it ships with is an AI agent.
 #[derive(Parser)]
@@ -52,8 +45,8 @@ pub(super) enum Command {
     },
     /// Run one turn and print its answer. Exits with 0 only if the turn completed
     Run {
-        /// What to ask
-        prompt: String,
+        /// What to ask. With none, or with -, it is read from standard input
+        prompt: Option<String>,
         /// The list of entries [default: ./cordis.yml, or else the built-in one]
         #[arg(long, value_name = "FILE")]
         config: Option<PathBuf>,
@@ -102,6 +95,9 @@ pub(super) enum Command {
     /// List or call tools, through the same policies and sandbox, with no model
     #[command(subcommand)]
     Tool(Tool),
+    /// List, show, fork or replay stored conversations
+    #[command(subcommand)]
+    Sessions(Sessions),
     /// Show what a component imports, exports and asks for, without mounting it
     Inspect {
         /// A .wasm file, or builtin:NAME
@@ -138,135 +134,96 @@ pub(super) enum Tool {
     },
 }
 
+#[derive(Subcommand)]
+pub(super) enum Sessions {
+    /// List them, newest first
+    List {
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        mount: Mount,
+    },
+    /// Print one as a transcript
+    Show {
+        /// The conversation
+        id: String,
+        /// Print its events, one a line
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        mount: Mount,
+    },
+    /// Copy one, up to any damage, and print the id of the copy
+    Fork {
+        /// The conversation
+        id: String,
+        /// End the copy with this turn
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        turn: Option<u32>,
+        #[command(flatten)]
+        mount: Mount,
+    },
+    /// Rebuild each request to the model from the log alone, and print it as a line of JSON
+    Replay {
+        /// The conversation
+        id: String,
+        /// Only those of this turn
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        turn: Option<u32>,
+        #[command(flatten)]
+        mount: Mount,
+    },
+}
+
 #[derive(clap::Args)]
 pub(super) struct Mount {
     /// The list of entries [default: ./cordis.yml, or else the built-in one]
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     #[command(flatten)]
-    layers: Layers,
+    pub layers: Layers,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Layers {
     /// Apply the patch profiles/NAME.yml in CORDIS_HOME, before any other
     #[arg(long, value_name = "NAME")]
-    profile: Option<String>,
+    pub profile: Option<String>,
     /// Change or insert entries from a patch file. Repeatable
     #[arg(long, value_name = "FILE")]
-    patch: Vec<PathBuf>,
+    pub patch: Vec<PathBuf>,
     /// Mount a .wasm file with no grants. Repeatable
     #[arg(long, value_name = "FILE")]
-    plugin: Vec<PathBuf>,
+    pub plugin: Vec<PathBuf>,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Agent {
     #[command(flatten)]
-    layers: Layers,
+    pub layers: Layers,
     /// Go on with the conversation that has this id
     #[arg(long, value_name = "ID", conflicts_with = "continue")]
-    resume: Option<String>,
+    pub resume: Option<String>,
     /// Go on with the last conversation in this folder
     #[arg(long)]
-    r#continue: bool,
+    pub r#continue: bool,
+    /// Give a new conversation the entries that have `realm: preset/NAME`
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["resume", "continue"])]
+    pub preset: Option<String>,
     /// Approve tool calls without asking
     #[arg(long)]
-    yes: bool,
+    pub yes: bool,
     /// Stop a turn after this many requests to the model
     #[arg(long, value_name = "N")]
-    max_steps: Option<u32>,
+    pub max_steps: Option<u32>,
     /// Use an OpenAI-compatible endpoint, such as https://api.deepseek.com/v1
     #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
+    pub base_url: Option<String>,
     /// The model to ask there
     #[arg(long, value_name = "NAME")]
-    model: Option<String>,
+    pub model: Option<String>,
     /// The environment variable that holds the endpoint's key, if it needs one
     #[arg(long, value_name = "VAR")]
-    api_key_env: Option<String>,
-}
-
-impl Layers {
-    pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
-        let base = match config {
-            Some(file) => Base::Named(file),
-            None if Path::new(CONFIG).symlink_metadata().is_ok() => Base::Found(CONFIG.into()),
-            None => Base::Shipped,
-        };
-        let required = |path| Patch { path, optional: false };
-        let profile =
-            self.profile.map(|name| required(home.data.join(format!("profiles/{name}.yml"))));
-        let user = Patch { path: home.data.join("patch.yml"), optional: true };
-        let patches = profile.into_iter().chain([user]).chain(self.patch.into_iter().map(required));
-        Sources { base, patches: patches.collect(), plugins: self.plugin, ..Sources::default() }
-    }
-}
-
-impl Mount {
-    pub fn sources(self, home: &Home) -> Sources {
-        Sources { unwatched: true, ..self.layers.sources(self.config, home) }
-    }
-}
-
-impl Tool {
-    pub fn sources(self, home: &Home) -> Sources {
-        let (mount, name, arguments, yes) = match self {
-            Self::List { mount } => (mount, None, None, false),
-            Self::Call { name, arguments, yes, mount } => (mount, Some(name), Some(arguments), yes),
-        };
-        let keys =
-            [("name", Value::from(name)), ("arguments", arguments.into()), ("yes", yes.into())];
-        let overrides = keys
-            .into_iter()
-            .filter_map(|(key, value)| set("`runtime tool`", FRONT_END, key, Some(value)));
-        let overrides =
-            overrides.map(|o| Override { name: Some("builtin:tool-cli"), ..o }).collect();
-        Sources { overrides, ..mount.sources(home) }
-    }
-}
-
-impl Agent {
-    pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
-        let llm = |flag, key, value: Option<String>| {
-            Some(Override { name: Some("builtin:llm-openai"), ..set(flag, "llm", key, value)? })
-        };
-        let overrides = [
-            set("--resume", FRONT_END, "resume", self.resume),
-            set("--continue", FRONT_END, "continue", self.r#continue.then_some(true)),
-            set("--yes", FRONT_END, "yes", self.yes.then_some(true)),
-            set("--max-steps", "loop", "maxSteps", self.max_steps),
-            // The file's key was meant for the file's endpoint.
-            llm("--base-url", "baseUrl", self.base_url)
-                .map(|o| Override { voids: Some("apiKeyEnv"), ..o }),
-            llm("--model", "model", self.model),
-            llm("--api-key-env", "apiKeyEnv", self.api_key_env),
-        ];
-        Sources {
-            overrides: overrides.into_iter().flatten().collect(),
-            ..self.layers.sources(config, home)
-        }
-    }
-
-    pub fn one_turn(
-        self,
-        config: Option<PathBuf>,
-        prompt: String,
-        json: bool,
-        home: &Home,
-    ) -> Sources {
-        let mut sources = Sources { unwatched: true, ..self.sources(config, home) };
-        sources.overrides.extend(set("`runtime run`", FRONT_END, "prompt", Some(prompt)));
-        sources.overrides.extend(set("--json", FRONT_END, "json", json.then_some(true)));
-        sources
-    }
-}
-
-fn set(
-    flag: &'static str,
-    id: &'static str,
-    key: &'static str,
-    value: Option<impl Into<Value>>,
-) -> Option<Override> {
-    Some(Override { flag, id, name: None, key, value: value?.into(), voids: None })
+    pub api_key_env: Option<String>,
 }

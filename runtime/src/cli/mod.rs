@@ -1,13 +1,19 @@
 //! The `runtime` command.
 
 mod args;
+mod flags;
 mod logs;
 mod progress;
 mod report;
 mod serve;
 mod trust;
 
-use std::{fs::File, io::Write, process::ExitCode, sync::Arc};
+use std::{
+    fs::File,
+    io::{Read, Write},
+    process::ExitCode,
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::Parser;
@@ -23,6 +29,8 @@ use crate::{
     loader::{CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
     wasm::{self, Arguments},
 };
+
+const MAX_PROMPT: u64 = 4 << 20;
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
@@ -84,9 +92,12 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
             serve::serve(agent.sources(config, home), &machine).await
         }
         Command::Run { prompt, config, json, agent } => {
+            let prompt =
+                prompt.filter(|prompt| prompt != "-").map_or_else(|| piped_prompt(&machine), Ok)?;
             serve::run(agent.one_turn(config, prompt, json, home), &machine).await
         }
         Command::Tool(tool) => serve::run(tool.sources(home), &machine).await,
+        Command::Sessions(action) => serve::run(action.sources(home), &machine).await,
         Command::Graph { config, format, layers } => {
             let draw = async |kernel: &Kernel| {
                 print(&machine, &graph::draw(&kernel.graph(), format.into())).map(|()| 0)
@@ -116,6 +127,23 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
         Command::Trust { files } => trust::trust(files, &machine).await,
         Command::Init => init(),
     }
+}
+
+fn piped_prompt(machine: &Machine) -> Result<String> {
+    ensure!(
+        !machine.terminal.is_interactive(),
+        "there is no prompt. Give one, as in runtime run \"Say hello\", or pipe one in"
+    );
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_PROMPT + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_PROMPT,
+        "the prompt is over {} MiB. Put it in a file, and ask the model to read that",
+        MAX_PROMPT >> 20
+    );
+    let text =
+        String::from_utf8(bytes).context("the prompt is not UTF-8. Convert it, as with iconv")?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into())
 }
 
 async fn load(sources: Sources, machine: &Arc<Machine>) -> Result<(Loader, Config)> {

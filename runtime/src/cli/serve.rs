@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc};
 use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{args::FRONT_END, report};
+use super::{flags::FRONT_END, report};
 use crate::{
     capabilities::{Machine, terminal::Terminal},
     kernel::{Kernel, State},
@@ -79,7 +79,7 @@ async fn mounted(
 async fn agrees(terminal: &Terminal, config: &Config, untrusted: &Untrusted) -> bool {
     let question = format!("{}\n{untrusted}\nTrust it? [y/N] ", report::check(config).0);
     let is_yes = |answer: String| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-    terminal.is_interactive() && terminal.ask(&question).await.is_some_and(is_yes)
+    terminal.is_interactive() && terminal.ask(&[], &question).await.is_some_and(is_yes)
 }
 
 struct Signals {

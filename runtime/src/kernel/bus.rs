@@ -67,7 +67,7 @@ impl Bus {
             let Spec { authority, skippable, .. } = listener.scope.spec();
             let realm = listener.options.realm.as_deref();
             covers(if guarding { &authority.guards } else { &authority.listens }, event)
-                && realm.is_none_or(|realm| call.realm() == Some(realm))
+                && call.concerns(listener.scope.spec()) && realm.is_none_or(|realm| call.is_in(realm))
                 // A guard that has just crashed stays in, so that the dispatch fails.
                 && (!listener.scope.is_dead() || (guarding && !skippable))
         };

@@ -113,7 +113,9 @@ impl Call {
     /// Whether a dispatch of `event` may go ahead. None means wait, which needs `patient`.
     fn verdict(&self, tree: &Tree, event: &str, patient: bool) -> Option<Result<()>> {
         let down = tree.guards.iter().filter(|spec| {
-            spec.authority.is_guarding(event) && tree.active(&spec.id).is_none_or(Scope::is_dead)
+            spec.authority.is_guarding(event)
+                && self.concerns(spec)
+                && tree.active(&spec.id).is_none_or(Scope::is_dead)
         });
         for spec in down {
             let status = tree.status(&spec.id)?;

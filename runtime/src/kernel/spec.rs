@@ -30,6 +30,8 @@ pub struct Spec {
     pub isolate: BTreeMap<String, String>,
     /// For each service, the config that its provider is shown, outermost first.
     pub intercept: BTreeMap<String, Vec<Json>>,
+    /// Its listeners hear only calls that are in all of these.
+    pub realms: Vec<String>,
     /// The services that it injects.
     pub imports: Vec<Interface>,
     /// The services that it provides.
@@ -60,6 +62,7 @@ impl Spec {
             revision,
             isolate,
             intercept,
+            realms: Vec::new(),
             imports,
             exports,
             optional,

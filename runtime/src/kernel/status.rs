@@ -1,7 +1,7 @@
 //! What the tree tells of itself: each fiber's state, each change of one, and the whole graph.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque},
     fmt,
 };
 
@@ -58,6 +58,8 @@ pub struct Node {
     pub status: Status,
     /// Which plugin it is.
     pub name: String,
+    /// The realms that it is bound to.
+    pub realms: Vec<String>,
     /// Its services.
     pub provides: Vec<String>,
     /// The services that it needs, each with the entry that is to provide it.
@@ -83,6 +85,11 @@ impl Kernel {
         self.0.tree.lock().statuses()
     }
 
+    /// The realms that enabled entries are bound to.
+    pub fn bound_realms(&self) -> BTreeSet<String> {
+        self.0.tree.lock().specs().flat_map(|spec| spec.realms.clone()).collect()
+    }
+
     /// Every enabled entry in full, in file order.
     pub fn graph(&self) -> Vec<Node> {
         let tree = self.0.tree.lock();
@@ -91,6 +98,7 @@ impl Kernel {
             let (wired, scope) = (tree.wired(&status.id)?, tree.scope(&status.id));
             Some(Node {
                 name: wired.spec.name.clone(),
+                realms: wired.spec.realms.clone(),
                 provides: wired.spec.exports.iter().map(Interface::key).collect(),
                 injects: wired
                     .spec

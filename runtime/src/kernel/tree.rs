@@ -90,6 +90,10 @@ impl Tree {
         self.fibers.keys().filter_map(|id| self.scope(id).cloned()).collect()
     }
 
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.fibers.values().filter_map(|fiber| Some(&*fiber.wanted.as_ref()?.spec))
+    }
+
     pub fn wired(&self, id: &str) -> Option<&Wired> {
         self.fibers.get(id)?.wanted.as_ref()
     }

@@ -1,9 +1,6 @@
 //! Loads the entries that a plugin mounts, none of which may have more than that plugin has.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
@@ -21,7 +18,7 @@ use super::{
 };
 use crate::{
     capabilities::{folder::resolve, mount, trust::Input},
-    kernel::{self, Error, Json, Spec, refusal},
+    kernel::{self, Error, Spec, refusal},
     wasm::Limits,
 };
 
@@ -30,7 +27,8 @@ pub(super) struct Parent {
     pub id: String,
     pub grants: Grants,
     pub limits: Limits,
-    pub intercept: BTreeMap<String, Vec<Json>>,
+    /// What its children inherit.
+    pub placement: Placement,
     pub resolver: Arc<Resolver>,
     /// Compiling is not counted against any limit, so a parent gets one compilation at a time.
     pub turn: Mutex<()>,
@@ -74,16 +72,13 @@ impl Parent {
             !entry.fields.contains_key("isolate") && !entry.fields.contains_key("intercept"),
             "a child has its parent's `isolate` and `intercept`, and none of its own"
         );
-        entry.placement = Placement::of(
-            &entry,
-            &Placement { intercept: self.intercept.clone(), ..Placement::default() },
-        )?;
+        entry.placement = Placement::of(&entry, &self.placement)?;
 
         let (mut read, mut binaries) = (Inputs::default(), HashMap::new());
         for (name, node) in entry.plugins() {
             let file = resolve(library::key(name, &node.place).as_ref());
             if !name.starts_with(BUILTIN)
-                && !self.grants.fs.iter().any(|grant| file.starts_with(&grant.path.real))
+                && !self.grants.fs.iter().any(|grant| grant.reaches(&file, &machine.home))
             {
                 bail!(Error::Denied(refusal(
                     &self.id,

@@ -16,7 +16,7 @@ use super::{
     yaml::{Node, Place, Shape, convert},
 };
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "id",
     "name",
     "config",
@@ -26,6 +26,7 @@ const KEYS: [&str; 10] = [
     "inject",
     "isolate",
     "intercept",
+    "realm",
     "sha256",
 ];
 

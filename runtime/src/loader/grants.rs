@@ -85,7 +85,9 @@ impl Grants {
             dispatch,
         } = self;
         let holds = |outer: &fs::Grant, inner: &fs::Grant| {
-            inner.path.real.starts_with(&outer.path.real) && inner.access <= outer.access
+            inner.path.real.starts_with(&outer.path.real)
+                && inner.access <= outer.access
+                && inner.hide_secrets >= outer.hide_secrets
         };
         let within = [
             ("fs", fs.iter().all(|inner| other.fs.iter().any(|outer| holds(outer, inner)))),

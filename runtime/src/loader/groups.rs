@@ -109,17 +109,19 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// What an entry has from its own `inject`, `isolate` and `intercept`, and from those of its groups.
+/// What an entry has from its own `inject`, `isolate`, `intercept` and `realm`, and its groups'.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Placement {
     pub inject: Vec<String>,
     pub isolate: BTreeMap<String, String>,
     pub intercept: BTreeMap<String, Vec<Json>>,
+    pub realms: Vec<String>,
 }
 
 impl Placement {
     pub fn of(entry: &Entry, outer: &Self) -> Result<Self> {
         let mut placement = outer.clone();
+        placement.realms.extend(entry.field::<Option<String>>("realm")?);
         placement.inject.extend(
             entry.field::<Vec<String>>("inject")?.iter().map(|service| unversioned(service)),
         );

@@ -75,8 +75,9 @@ pub struct Override {
     pub flag: &'static str,
     /// The id of the entry.
     pub id: &'static str,
-    /// The plugin that the entry must be. An entry that is missing or is another is made anew.
-    pub name: Option<&'static str>,
+    /// The plugins that the entry may be, or none for any. One that is missing or is another is made
+    /// anew as the first.
+    pub names: &'static [&'static str],
     /// The config key to set.
     pub key: &'static str,
     /// Its value.
@@ -186,11 +187,11 @@ fn patch(entries: &mut Vec<Entry>, row: &Node, reader: &mut Reader) -> Result<()
 
 impl Override {
     fn apply(&self, entries: &mut Vec<Entry>, place: Place) -> Result<()> {
-        let Self { flag, id, name, key, value, voids } = self;
-        if let Some(name) = name {
+        let Self { flag, id, names, key, value, voids } = self;
+        if let Some(name) = names.first() {
             let fresh = Entry { id: (*id).into(), ..Entry::named(name, place.clone()) };
             match groups::find(entries, id) {
-                Some(entry) if entry.name() == *name && !entry.disabled => {}
+                Some(entry) if names.contains(&entry.name()) && !entry.disabled => {}
                 Some(entry) => *entry = fresh,
                 None => entries.push(fresh),
             }

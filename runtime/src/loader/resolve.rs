@@ -85,10 +85,9 @@ impl Resolver {
         let limits = parent.map_or(limits, |parent| limits.within(&parent.limits));
 
         let name = library::key(entry.name(), &entry.name.place);
-        let Placement { inject, isolate, intercept } = entry.placement.clone();
-        let revision =
-            Sha256::digest(format!("{:?}", (&name, digest, &grants, limits, &inject, &intercept)))
-                .into();
+        let Placement { inject, isolate, intercept, realms } = entry.placement.clone();
+        let behaviour = (&name, digest, &grants, limits, &inject, &intercept, &realms);
+        let revision = Sha256::digest(format!("{behaviour:?}")).into();
         let (mut imports, exports, plugin) = match loaded {
             Some(Inspected { code, .. }) => {
                 let granted =
@@ -113,6 +112,7 @@ impl Resolver {
             config: config.to_string().into(),
             isolate,
             intercept,
+            realms,
             imports,
             exports,
             optional: manifest
@@ -141,7 +141,11 @@ impl Resolver {
             id: entry.id.clone(),
             grants: grants.clone(),
             limits,
-            intercept: entry.placement.intercept.clone(),
+            placement: Placement {
+                intercept: entry.placement.intercept.clone(),
+                realms: entry.placement.realms.clone(),
+                ..Placement::default()
+            },
             resolver: self.clone(),
             turn: ().into(),
         };

@@ -1,6 +1,9 @@
 //! The host's side of `wit/kernel`. Each function only translates: the rules are the kernel's.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    future::pending,
+    time::{Duration, SystemTime},
+};
 
 use wasmtime::{
     AsContextMut, Result,
@@ -82,6 +85,10 @@ impl effects::Host for Guest {
 impl effects::HostScope for Guest {
     fn id(&mut self, scope: Resource<Scope>) -> Result<String> {
         Ok(self.table.get(&scope)?.id().to_string())
+    }
+
+    fn realms(&mut self, scope: Resource<Scope>) -> Result<Vec<String>> {
+        Ok(self.table.get(&scope)?.spec().realms.clone())
     }
 
     fn defer(
@@ -169,7 +176,12 @@ impl<T: StoreData> events::HostWithStore<T> for Api {
     }
 }
 
-impl context::Host for Guest {}
+impl context::Host for Guest {
+    fn cancel(&mut self, realm: String) -> Result<()> {
+        self.scope.cancel_in(&realm);
+        Ok(())
+    }
+}
 
 impl<T: StoreData> context::HostWithStore<T> for Api {
     fn chain(mut access: Access<T, Self>) -> Result<Vec<String>> {
@@ -178,8 +190,9 @@ impl<T: StoreData> context::HostWithStore<T> for Api {
         Ok(chain.iter().map(ToString::to_string).collect())
     }
 
-    fn realm(mut access: Access<T, Self>) -> Result<Option<String>> {
-        Ok(serving(access.as_context_mut()).and_then(|call| call.realm().map(str::to_owned)))
+    fn realms(mut access: Access<T, Self>) -> Result<Vec<String>> {
+        let call = serving(access.as_context_mut());
+        Ok(call.iter().flat_map(|call| call.realms()).map(ToString::to_string).collect())
     }
 
     fn intercept(mut access: Access<T, Self>, service: String) -> Result<Vec<String>> {
@@ -189,6 +202,16 @@ impl<T: StoreData> context::HostWithStore<T> for Api {
 
     fn is_cancelled(mut access: Access<T, Self>) -> Result<bool> {
         Ok(serving(access.as_context_mut()).is_some_and(|call| call.is_cancelled()))
+    }
+
+    async fn cancelled(accessor: &Accessor<T, Self>, grace_ms: u32) -> Reply<()> {
+        let waited = async {
+            let call = ask(accessor, Wait::Idle)?;
+            let _ = call.cancellable(pending::<()>()).await;
+            tokio::time::sleep(Duration::from_millis(grace_ms.into())).await;
+            Ok(())
+        };
+        reply(waited.await)
     }
 
     async fn within(
@@ -214,6 +237,10 @@ impl lifecycle::Host for Guest {
             State::Disposed => return Ok(None),
         };
         Ok(Some(lifecycle::Entry { position: status.position.try_into()?, state }))
+    }
+
+    fn bound_realms(&mut self) -> Result<Vec<String>> {
+        Ok(self.scope.kernel().bound_realms().into_iter().collect())
     }
 
     fn provider(&mut self, service: String) -> Result<lifecycle::Binding> {

@@ -7,7 +7,7 @@ wasmtime::component::bindgen!({
     world: "imports",
     imports: {
         "cordis:kernel/context.chain": store | trappable,
-        "cordis:kernel/context.realm": store | trappable,
+        "cordis:kernel/context.realms": store | trappable,
         "cordis:kernel/context.intercept": store | trappable,
         "cordis:kernel/context.is-cancelled": store | trappable,
         default: trappable,

@@ -21,7 +21,7 @@ impl provide::agent_loop::Guest for Echo {
         let reply = Reply { content: format!("You said: {text}"), ..Reply::default() };
         sessions::begin_turn(&scope(), session.clone()).await?;
         let logged = async {
-            record(&session, "user/message", &Said { content: text }).await?;
+            record(&session, "user/message", &Said::user(text)).await?;
             record(&session, "assistant/message", &reply).await
         };
         let end = match logged.await {

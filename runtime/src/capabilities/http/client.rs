@@ -3,7 +3,7 @@
 use std::{error::Error as _, iter, sync::OnceLock, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use reqwest::{
     Client,
     dns::{Addrs, Name, Resolve, Resolving},
@@ -152,13 +152,21 @@ async fn send_once(
     let key = grant.bearer_env.as_deref().map(credential).transpose()?;
     let client = granted.machine.clients.get(grant.reach(), url.scheme() == "https")?;
     let mut headers = headers.clone();
-    if key.is_some() {
-        headers.remove(header::AUTHORIZATION);
+    if let Some(key) = &key {
+        let (name, value) = match &grant.key_header {
+            Some(name) => (HeaderName::try_from(name).ok(), key.clone()),
+            None => (Some(header::AUTHORIZATION), format!("Bearer {key}")),
+        };
+        let header = name.zip(HeaderValue::try_from(value).ok());
+        let (name, mut value) = header.ok_or_else(|| {
+            Error::Failed(format!(
+                "the key for {origin} has a character that no key has. Export it again"
+            ))
+        })?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
     }
     let mut outgoing = client.request(method.clone(), url.clone()).headers(headers);
-    if let Some(key) = &key {
-        outgoing = outgoing.bearer_auth(key);
-    }
     if let Some(body) = body {
         outgoing = outgoing.body(body.clone());
     }
@@ -169,9 +177,10 @@ async fn send_once(
         {
             Err(deny(", whose name has no public address", ", private: true"))
         }
-        Err(error) => {
-            Err(Error::Failed(format!("cannot reach {origin}: {}", causes(&error.without_url()))))
-        }
+        Err(error) => Err(Error::Unavailable(format!(
+            "cannot reach {origin}: {}",
+            causes(&error.without_url())
+        ))),
     }
 }
 
@@ -212,8 +221,9 @@ impl Body {
         let chunk = timeout(self.idle, self.response.chunk()).await;
         let url = self.response.url();
         let chunk = chunk.map_err(|_| silent(url, self.idle))?;
-        let broke =
-            |error| Error::Failed(format!("the response from {url} broke off: {}", causes(&error)));
+        let broke = |error| {
+            Error::Unavailable(format!("the response from {url} broke off: {}", causes(&error)))
+        };
         let Some(chunk) = chunk.map_err(broke)? else {
             return Ok(self.redactor.take().map(Redactor::finish));
         };
@@ -231,7 +241,7 @@ impl Body {
 }
 
 fn silent(url: &Url, idle: Duration) -> Error {
-    Error::Limit(format!("{url} sent nothing for {idle:?}"))
+    Error::Unavailable(format!("{url} sent nothing for {idle:?}"))
 }
 
 /// The innermost cause is the one that says what happened.

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use http::HeaderName;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
@@ -14,6 +15,9 @@ pub struct Grant {
     /// The variable whose value the host sends as a bearer token. The plugin never sees it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bearer_env: Option<String>,
+    /// The header that carries that value as it is, for a server that takes no bearer token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_header: Option<String>,
     /// Whether the host's name may resolve to a loopback, private or link-local address.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
@@ -57,13 +61,19 @@ impl Grant {
         if self.url.0.is_none() && (self.bearer_env.is_some() || self.private) {
             return Err("`*` cannot have `bearerEnv` or `private`. Name the host".into());
         }
+        if let Some(name) =
+            self.key_header.as_ref().filter(|name| HeaderName::try_from(*name).is_err())
+        {
+            return Err(format!("`{name}` is not the name of a header"));
+        }
         Ok(())
     }
 
     /// Whether this allows nothing that `other` does not.
     pub fn is_within(&self, other: &Self) -> bool {
         self.url.0.as_ref().map_or(other.url.0.is_none(), |url| other.covers(url))
-            && (self.bearer_env.is_none() || self.bearer_env == other.bearer_env)
+            && (self.bearer_env.is_none()
+                || (&self.bearer_env, &self.key_header) == (&other.bearer_env, &other.key_header))
             && (self.reach() == Reach::Public || other.reach() == Reach::Any)
     }
 
@@ -154,7 +164,12 @@ mod tests {
     use super::*;
 
     fn grant(url: &str) -> Grant {
-        Grant { url: url.to_owned().try_into().unwrap(), bearer_env: None, private: false }
+        Grant {
+            url: url.to_owned().try_into().unwrap(),
+            bearer_env: None,
+            key_header: None,
+            private: false,
+        }
     }
 
     fn covers(granted: &str, url: &str) -> bool {

@@ -21,6 +21,7 @@ use self::{child::Lease, confine::Policy};
 use super::{
     Sandbox,
     bindings::process,
+    credentials,
     folder::{Pinned, resolve},
     sandbox::{Api, share},
 };
@@ -35,12 +36,6 @@ use crate::{
 /// The variables that every program gets: who and where the user is, and where toolchains live.
 const ENVIRONMENT: &str = "PATH HOME USER LOGNAME SHELL TZ LANG LANGUAGE LC_ALL LC_CTYPE \
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
-
-/// Where credentials are usually kept, inside the user's home folder.
-const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .pgpass \
-    .git-credentials .password-store .vault-token .terraform.d .mozilla .bash_history .zsh_history \
-    .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .local/share/keyrings \
-    .config/gcloud .config/gh .config/git/credentials .config/google-chrome .config/chromium";
 
 /// An entry's `process` grant. Each field widens the default.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -94,10 +89,8 @@ impl Sandbox {
                 workdir.display()
             )));
         }
-        let user = std::env::home_dir().unwrap_or_else(|| "/".into());
-        let credentials = CREDENTIALS.split_whitespace().map(|path| user.join(path));
-        let credentials =
-            credentials.filter(|path| !grant.read.iter().any(|open| path.starts_with(&open.path)));
+        let credentials = credentials::places()
+            .filter(|path| !grant.read.iter().any(|open| path.starts_with(&open.path)));
         let hidden = credentials.chain([machine.home.data.clone(), machine.home.cache.clone()]);
         let workspace = resolve(&machine.workspace);
         let writable = [Ok(&*workspace)].into_iter().chain(grant.write.iter().map(Pinned::unmoved));

@@ -3,6 +3,7 @@
 
 use std::{
     io::{self, BufRead},
+    mem,
     path::PathBuf,
     sync::mpsc,
     thread,
@@ -12,7 +13,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use rustyline::{Behavior, Config, DefaultEditor, error::ReadlineError};
 use tokio::sync::oneshot;
 
-use super::output::{Output, Printer};
+use super::output::Output;
 
 const HISTORY: usize = 1000;
 
@@ -23,19 +24,26 @@ pub(super) struct Prompt {
     pub is_question: bool,
 }
 
-type Order = (Prompt, oneshot::Sender<Option<String>>);
+/// A prompt, the text that is already typed at it, and where to send the line.
+type Order = (Prompt, String, oneshot::Sender<Option<String>>);
 
 pub(super) struct Input {
     /// Where the line editor keeps its history. None if the input is not a terminal.
     history: Option<PathBuf>,
     reader: Option<mpsc::Sender<Order>>,
     pending: Option<(Prompt, oneshot::Receiver<Option<String>>)>,
-    pub unread: Option<String>,
+    /// What was typed during a turn and not entered.
+    pub draft: String,
 }
 
 impl Input {
     pub fn new(history: Option<PathBuf>) -> Self {
-        Self { history, reader: None, pending: None, unread: None }
+        Self { history, reader: None, pending: None, draft: String::new() }
+    }
+
+    /// Whether a prompt is on the screen, left by a reader that has gone.
+    pub fn is_reading(&self) -> bool {
+        self.pending.is_some()
     }
 
     /// Whether the screen shows a prompt other than `prompt`, left by a reader that has gone.
@@ -45,15 +53,18 @@ impl Input {
 
     /// The next line, or None at the end. Dropping the future loses nothing.
     pub async fn read(&mut self, prompt: Prompt, output: &Output) -> Option<String> {
-        if let Some(line) = self.unread.take() {
-            return Some(line);
-        }
         loop {
             if self.pending.is_none() {
                 let (reader, (answer, answered)) = (self.reader(output).ok()?, oneshot::channel());
-                let order = (prompt.clone(), answer);
+                let draft =
+                    if prompt.is_question { String::new() } else { mem::take(&mut self.draft) };
+                let (order, editing) = ((prompt.clone(), draft, answer), self.history.is_some());
                 self.pending = Some((prompt.clone(), answered));
-                output.then(move || drop(reader.send(order)));
+                output.then(move |screen| {
+                    screen.erase();
+                    screen.editing = editing;
+                    let _ = reader.send(order);
+                });
             }
             let line = (&mut self.pending.as_mut()?.1).await.ok().flatten();
             let (shown, _) = self.pending.take()?;
@@ -69,13 +80,13 @@ impl Input {
             return Ok(reader.clone());
         }
         let ((reader, orders), history) = (mpsc::channel(), self.history.clone());
-        let printer = output.printer.clone();
+        let output = output.clone();
         thread::Builder::new().name("input".into()).spawn(move || match history {
-            Some(history) => edit(orders, &history, &printer).unwrap_or_else(|error| {
+            Some(history) => edit(orders, &history, &output).unwrap_or_else(|error| {
                 tracing::error!("cannot read the terminal: {error}");
             }),
             None => {
-                orders.into_iter().for_each(|(_, answer): Order| drop(answer.send(piped_line())))
+                orders.into_iter().for_each(|(.., answer): Order| drop(answer.send(piped_line())))
             }
         })?;
         Ok(self.reader.insert(reader).clone())
@@ -92,22 +103,26 @@ fn piped_line() -> Option<String> {
 fn edit(
     orders: mpsc::Receiver<Order>,
     history: &PathBuf,
-    printer: &Printer,
+    output: &Output,
 ) -> rustyline::Result<()> {
     let config = Config::builder().behavior(Behavior::PreferTerm).max_history_size(HISTORY)?;
     let mut editor = DefaultEditor::with_config(config.build())?;
     // There is no history on the first run.
     let _ = editor.load_history(history);
-    for (prompt, answer) in orders {
+    for (prompt, draft, answer) in orders {
         // A terminal such as TERM=dumb has no printer, and needs none.
-        *printer.lock() =
+        *output.printer.lock() =
             editor.create_external_printer().ok().map(|printer| Box::new(printer) as _);
-        let mut line = editor.readline(&prompt.text);
+        let mut line = editor.readline_with_initial(&prompt.text, (&draft, ""));
         if matches!(line, Err(ReadlineError::Interrupted)) && !prompt.is_question {
             tracing::info!("press Ctrl-C again, or Ctrl-D, to leave");
             line = editor.readline(&prompt.text);
         }
-        *printer.lock() = None;
+        *output.printer.lock() = None;
+        output.then(|screen| {
+            screen.editing = false;
+            screen.advance("\n");
+        });
         match &line {
             Ok(line) if !prompt.is_question && editor.add_history_entry(line)? => {
                 if let Err(error) = editor.append_history(history) {

@@ -1,15 +1,19 @@
 //! The user's terminal, or the pipes that stand in for it. All that the program shows goes through
 //! here, the log included, so that nothing can put a control sequence on the screen.
 
+mod aside;
 mod escape;
+mod host;
 mod input;
 mod output;
+mod screen;
 
 use std::{
+    collections::VecDeque,
     future::pending,
     io::{self, IsTerminal},
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
         mpsc,
     },
@@ -17,32 +21,26 @@ use std::{
 
 use parking_lot::Mutex;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
-use tokio::sync::SetOnce;
-use wasmtime::component::{Accessor, Resource};
+use tokio::sync::{SetOnce, watch};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     escape::{escape, escape_invisible},
     input::{Input, Prompt},
     output::Output,
 };
-pub use super::bindings::terminal::{Channel, Style};
-use super::{
-    Home, Sandbox,
-    bindings::terminal,
-    sandbox::{Api, with},
-};
-use crate::{
-    kernel::{Entered, Result, Scope, Wait},
-    wasm::{
-        ask,
-        bindings::{Reply, reply},
-    },
-};
+use super::Home;
+pub use super::bindings::terminal::{Channel, Span, Style};
+use crate::kernel::{Entered, Result, Scope};
 
 /// The process's standard streams. Make only one.
 pub struct Terminal {
     output: Output,
     input: tokio::sync::Mutex<Input>,
+    /// Lines that were entered before anyone was ready for them.
+    unread: watch::Sender<VecDeque<String>>,
+    /// How many questions are being asked, or are waiting to be.
+    wanted: watch::Sender<usize>,
     /// The settings to go back to, if the input is a terminal.
     settings: Option<Termios>,
     acting_on: Mutex<Weak<Typed>>,
@@ -52,12 +50,25 @@ pub struct Terminal {
 }
 
 /// A line of input that a plugin is acting on.
+#[derive(Clone)]
 pub struct Line(Arc<Typed>);
 
 struct Typed {
     text: String,
+    prompt: String,
     hold: Entered,
     interrupted: AtomicBool,
+    /// Reads what is typed meanwhile.
+    aside: OnceLock<AbortOnDropHandle<io::Result<()>>>,
+}
+
+/// Counts as a question until it is dropped.
+struct Wanted<'a>(&'a watch::Sender<usize>);
+
+impl Drop for Wanted<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|questions| *questions -= 1);
+    }
 }
 
 impl Terminal {
@@ -67,6 +78,8 @@ impl Terminal {
         Ok(Arc::new(Self {
             output: Output::start()?,
             input: Input::new(settings.as_ref().map(|_| home.data.join("history"))).into(),
+            unread: watch::Sender::default(),
+            wanted: watch::Sender::default(),
             settings,
             acting_on: Mutex::default(),
             exit: Arc::default(),
@@ -102,10 +115,15 @@ impl Terminal {
         self.broken.load(Relaxed)
     }
 
-    /// Shows `question` in full and reads the answer. None means that nobody answered.
-    pub async fn ask(&self, question: &str) -> Option<String> {
-        let question = escape_invisible(question);
+    /// Shows `details` and `prompt` in full, and reads the answer. None means that nobody answered.
+    pub async fn ask(&self, details: &[Span], prompt: &str) -> Option<String> {
+        self.wanted.send_modify(|questions| *questions += 1);
+        let _wanted = Wanted(&self.wanted);
         let mut input = self.input.lock().await;
+        for Span { style, text } in details {
+            self.write(Channel::Stderr, *style, &escape_invisible(text)).ok()?;
+        }
+        let question = escape_invisible(prompt);
         let (above, last) = question.split_at(question.rfind('\n').map_or(0, |at| at + 1));
         let prompt = Prompt { text: last.to_owned(), is_question: true };
         let editing = self.is_interactive() && !input.shows_other_than(&prompt);
@@ -138,18 +156,34 @@ impl Terminal {
     /// Blocks until all output is written.
     pub fn flush(&self) {
         let (written, wait) = mpsc::channel::<()>();
-        self.output.then(|| drop(written));
+        self.output.then(|_| drop(written));
         let _ = wait.recv();
     }
 
-    /// Flushes, and undoes what a line editor that is still waiting has done to the terminal.
+    /// Flushes, and undoes what a reader that is still waiting has done to the terminal.
     pub fn close(&self) {
-        self.flush();
-        if let (Some(settings), Some(_)) = (&self.settings, self.output.printer.lock().take()) {
+        self.output.then(|screen| {
+            screen.erase();
+            screen.editing = true;
+        });
+        let is_editing = self.output.printer.lock().take().is_some();
+        if let Some(settings) = &self.settings
+            && (is_editing || self.acting_on.lock().strong_count() > 0)
+        {
             let _ = tcsetattr(io::stdin(), OptionalActions::Now, settings);
-            // Ends bracketed paste, and the prompt's line.
-            let _ = io::Write::write_all(&mut io::stderr(), b"\x1b[?2004l\n");
+            self.output.control(aside::STOP_PASTE_MARKS);
+            self.output.control("\n");
         }
+        self.flush();
+    }
+
+    /// The first line that waits to be read, once there is one.
+    async fn peek(self: Arc<Self>, Line(typed): &Line) -> String {
+        let read = || tokio::spawn(self.clone().read_aside(typed.prompt.clone()));
+        typed.aside.get_or_init(|| AbortOnDropHandle::new(read()));
+        let mut unread = self.unread.subscribe();
+        let waiting = unread.wait_for(|lines| !lines.is_empty() && self.is_interactive()).await;
+        waiting.ok().and_then(|lines| lines.front().cloned()).unwrap_or_default()
     }
 
     async fn read_line(&self, scope: &Scope, prompt: &str) -> Option<Line> {
@@ -165,75 +199,21 @@ impl Terminal {
                     "The question below is void. Type a message there.\n",
                 );
             }
-            let text = input.read(prompt, &self.output).await?;
+            let mut unread = None;
+            self.unread.send_modify(|lines| unread = lines.pop_front());
+            let text = match unread {
+                Some(text) => text,
+                None => input.read(prompt.clone(), &self.output).await?,
+            };
             if let Some(hold) = scope.hold() {
-                let typed = Arc::new(Typed { text, hold, interrupted: AtomicBool::new(false) });
+                let (interrupted, aside) = Default::default();
+                let typed = Arc::new(Typed { text, prompt: prompt.text, hold, interrupted, aside });
                 *self.acting_on.lock() = Arc::downgrade(&typed);
                 return Some(Line(typed));
             }
-            input.unread = Some(text);
+            self.unread.send_modify(|lines| lines.push_front(text));
         }
         // The plugin is about to be unloaded, and its next life will read on.
         pending().await
-    }
-}
-
-impl Sandbox {
-    fn terminal(&self) -> Result<Arc<Terminal>> {
-        if !self.granted.terminal {
-            return Err(self.deny("use the terminal", "terminal: true"));
-        }
-        Ok(self.granted.machine.terminal.clone())
-    }
-}
-
-impl terminal::Host for Sandbox {
-    fn is_interactive(&mut self) -> wasmtime::Result<bool> {
-        Ok(self.terminal().is_ok_and(|terminal| terminal.is_interactive()))
-    }
-
-    fn write(&mut self, channel: Channel, style: Style, text: String) -> Reply<()> {
-        reply(self.terminal().and_then(|terminal| terminal.write(channel, style, &text)))
-    }
-
-    fn exit(&mut self, code: u8) -> Reply<()> {
-        // The first request decides the code.
-        reply(self.terminal().map(|terminal| terminal.exit.set(code).unwrap_or(())))
-    }
-}
-
-impl terminal::HostWithStore<Sandbox> for Api {
-    async fn read_line(
-        accessor: &Accessor<Sandbox, Self>,
-        prompt: String,
-    ) -> Reply<Option<Resource<Line>>> {
-        let line = async {
-            let (terminal, call) = (with(accessor, |s| s.terminal())?, ask(accessor, Wait::Idle)?);
-            call.cancellable(terminal.read_line(call.scope(), &prompt)).await
-        };
-        match line.await.transpose() {
-            Some(line) => Ok(with(accessor, |sandbox| sandbox.hand_out(line))?.map(Some)),
-            None => reply(Ok(None)),
-        }
-    }
-
-    async fn ask(accessor: &Accessor<Sandbox, Self>, question: String) -> Reply<Option<String>> {
-        let answer = async {
-            let (terminal, call) =
-                (with(accessor, |s| s.terminal())?, ask(accessor, Wait::Working)?);
-            let _excuse = call.excuse();
-            call.cancellable(terminal.ask(&question)).await
-        };
-        reply(answer.await)
-    }
-}
-
-impl terminal::HostLine for Sandbox {
-    fn text(&mut self, line: Resource<Line>) -> wasmtime::Result<String> {
-        Ok(self.guest.table.get(&line)?.0.text.clone())
-    }
-
-    fn drop(&mut self, line: Resource<Line>) -> wasmtime::Result<()> {
-        self.release(line)
     }
 }

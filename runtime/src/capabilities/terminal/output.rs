@@ -6,27 +6,32 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
-        mpsc,
+        mpsc::{self, RecvTimeoutError},
     },
     thread,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use rustyline::ExternalPrinter;
 
-use super::{Channel, Style};
+use super::{
+    Channel, Style,
+    screen::{self, Screen},
+};
 use crate::kernel::{Error, Result};
 
 /// The bytes that may wait to be written.
 const MAX_BACKLOG: usize = 256 << 20;
 
-/// Set while a prompt is on the screen. It prints above the prompt, and draws that again.
-pub(super) type Printer = Arc<Mutex<Option<Box<dyn ExternalPrinter + Send>>>>;
+type Job = Box<dyn FnOnce(&mut Screen) + Send>;
 
+#[derive(Clone)]
 pub(super) struct Output {
-    jobs: mpsc::Sender<Box<dyn FnOnce() + Send>>,
+    jobs: mpsc::Sender<Job>,
     backlog: Arc<AtomicUsize>,
-    pub printer: Printer,
+    /// Set while a prompt is on the screen. It prints above the prompt, and draws that again.
+    pub printer: Arc<Mutex<Option<Box<dyn ExternalPrinter + Send>>>>,
     /// Whether each channel is a terminal.
     screens: [bool; 2],
     colour: bool,
@@ -34,14 +39,12 @@ pub(super) struct Output {
 
 impl Output {
     pub fn start() -> io::Result<Self> {
-        let (jobs, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-        thread::Builder::new()
-            .name("output".into())
-            .spawn(|| queue.into_iter().for_each(|job| job()))?;
+        let (jobs, queue) = mpsc::channel();
+        thread::Builder::new().name("output".into()).spawn(move || serve(&queue))?;
         Ok(Self {
             jobs,
             backlog: Arc::default(),
-            printer: Printer::default(),
+            printer: Arc::default(),
             screens: [io::stdout().is_terminal(), io::stderr().is_terminal()],
             colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
         })
@@ -59,38 +62,77 @@ impl Output {
             return Err(Error::Limit(format!("{} MiB of output is unread", MAX_BACKLOG >> 20)));
         }
         let on_screen = self.screens[usize::from(channel == Channel::Stderr)];
-        let text = match style {
-            Style::Dim if on_screen && self.colour => format!("\x1b[2m{text}\x1b[0m"),
-            Style::Alert if on_screen && self.colour => format!("\x1b[31m{text}\x1b[0m"),
-            _ => text.to_owned(),
+        let code = match style {
+            _ if !on_screen || !self.colour => None,
+            Style::Plain => None,
+            Style::Dim => Some(2),
+            Style::Alert | Style::Removed => Some(31),
+            Style::Added => Some(32),
         };
-        let (backlog, printer, size) = (self.backlog.clone(), self.printer.clone(), text.len());
-        backlog.fetch_add(size, Relaxed);
-        self.then(move || {
-            let written = match (printer.lock().as_mut().filter(|_| on_screen), channel) {
-                (Some(printer), _) => printer.print(end_line(&text)).map_err(io::Error::other),
+        let (backlog, printer, text) =
+            (self.backlog.clone(), self.printer.clone(), text.to_owned());
+        backlog.fetch_add(text.len(), Relaxed);
+        self.then(move |screen| {
+            backlog.fetch_sub(text.len(), Relaxed);
+            let mut printer = printer.lock();
+            if on_screen && printer.is_none() {
+                screen.erase();
+                screen.advance(&text);
+            }
+            let text = styled(text, code);
+            let written = match (printer.as_mut().filter(|_| on_screen), channel) {
+                (Some(printer), _) => printer.print(text).map_err(io::Error::other),
                 (None, Channel::Stdout) => put(io::stdout(), &text),
                 (None, Channel::Stderr) => put(io::stderr(), &text),
             };
-            backlog.fetch_sub(size, Relaxed);
             written.unwrap_or_else(broken);
         });
         Ok(())
     }
 
+    /// Shows `line`, which must already be escaped and ended, on a row of its own.
+    pub fn echo(&self, line: String) {
+        self.then(move |screen| {
+            screen.erase();
+            screen::control(&if screen.is_mid_line() { format!("\n{line}") } else { line });
+            screen.advance("\n");
+        });
+    }
+
+    /// Sends a control sequence of our own to the terminal.
+    pub fn control(&self, sequence: &'static str) {
+        if self.screens[1] {
+            self.then(|_| screen::control(sequence));
+        }
+    }
+
     /// Runs `job` once all that is queued has been written.
-    pub fn then(&self, job: impl FnOnce() + Send + 'static) {
+    pub fn then(&self, job: impl FnOnce(&mut Screen) + Send + 'static) {
         let _ = self.jobs.send(Box::new(job));
     }
+}
+
+fn serve(queue: &mpsc::Receiver<Job>) {
+    let mut screen = Screen::new();
+    loop {
+        let patience = if screen.is_spinning() { screen::FRAME } else { Duration::MAX };
+        match queue.recv_timeout(patience) {
+            Ok(job) => [job].into_iter().chain(queue.try_iter()).for_each(|job| job(&mut screen)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        screen.draw();
+    }
+}
+
+/// The style ends before a final line break, as the editor adds one to text that seems to lack it.
+fn styled(text: String, code: Option<u8>) -> String {
+    let Some(code) = code else { return text };
+    let (line, end) = text.split_at(text.trim_end_matches('\n').len());
+    format!("\x1b[{code}m{line}\x1b[0m{end}")
 }
 
 fn put(mut stream: impl Write, text: &str) -> io::Result<()> {
     stream.write_all(text.as_bytes())?;
     stream.flush()
-}
-
-/// The editor adds a line break unless the text ends with one, and a style's end would hide it.
-fn end_line(text: &str) -> String {
-    text.strip_suffix("\n\x1b[0m")
-        .map_or_else(|| text.to_owned(), |line| format!("{line}\x1b[0m\n"))
 }

@@ -50,7 +50,9 @@ impl Wasi {
                 ctx.env(name, value);
             }
         }
-        for grant in &granted.fs {
+        // WASI has no way to hide part of a folder.
+        let folders = granted.fs.iter().filter(|grant| !grant.hide_secrets);
+        for grant in folders.clone() {
             let perms =
                 if grant.access == Access::Write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             // A folder in the workspace also answers to its relative path.
@@ -64,7 +66,7 @@ impl Wasi {
         let outgoing = Outgoing::new(guest, granted.clone(), openings.clone());
         let mut table = ResourceTable::new();
         table.set_max_capacity(guest.limits.open);
-        let writable = granted.fs.iter().filter(|grant| grant.access == Access::Write);
+        let writable = folders.filter(|grant| grant.access == Access::Write);
         let writable = writable.map(|grant| grant.path.real.clone()).collect();
         Ok(Self {
             ctx: ctx.build(),

@@ -26,7 +26,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::watchdog::watchdog;
-use super::{Error, GRACE, Id, Json, Result, Scope};
+use super::{Error, GRACE, Id, Json, Result, Scope, Spec};
 
 /// How many calls between plugins may be nested.
 const MAX_DEPTH: u32 = 128;
@@ -43,7 +43,8 @@ struct Frame {
     parent: Option<Call>,
     kind: Kind,
     depth: u32,
-    realm: Option<Arc<str>>,
+    /// Outermost first.
+    realms: Arc<[Arc<str>]>,
     cancel: CancellationToken,
     slot: Weak<OwnedSemaphorePermit>,
     /// How many other plugins or people it is waiting for.
@@ -144,7 +145,7 @@ impl Scope {
         self.ask_in(None, parent, wait)
     }
 
-    /// Like [`Scope::ask`], in `realm` where one is given.
+    /// Like [`Scope::ask`], in one more `realm` where one is given.
     pub fn ask_in(
         &self,
         realm: Option<&str>,
@@ -157,13 +158,21 @@ impl Scope {
         };
         let (slot, mut frame) = (Arc::new(slot), Frame::new(self, parent, Kind::Asks(wait)));
         frame.slot = Arc::downgrade(&slot);
-        frame.realm = realm.map(Arc::from).or(frame.realm);
+        if let Some(realm) = realm.filter(|realm| !frame.is_in(realm)) {
+            frame.realms = frame.realms.iter().cloned().chain([realm.into()]).collect();
+        }
         Ok(frame.enter(Some(slot), None))
     }
 
     /// Fires the cancel signal of every call in flight here, and of all that they led to.
     pub fn cancel_calls(&self) {
         self.0.calls.snapshot().iter().for_each(Call::cancel);
+    }
+
+    /// Fires the cancel signal of all that the plugin has asked for in `realm`.
+    pub fn cancel_in(&self, realm: &str) {
+        let is_asked = |call: &&Call| matches!(call.0.kind, Kind::Asks(_)) && call.is_in(realm);
+        self.0.calls.snapshot().iter().filter(is_asked).for_each(Call::cancel);
     }
 
     /// A dead plugin's ledger is still undone, so this works in a dead scope.
@@ -211,12 +220,16 @@ impl Frame {
             parent: parent.cloned(),
             kind,
             depth: parent.map_or(0, |p| p.0.depth) + u32::from(matches!(kind, Kind::Into { .. })),
-            realm: parent.and_then(|parent| parent.0.realm.clone()),
+            realms: parent.map(|parent| parent.0.realms.clone()).unwrap_or_default(),
             cancel: awaiting.map_or_else(CancellationToken::new, |p| p.0.cancel.child_token()),
             slot: Weak::new(),
             waiting: AtomicU32::new(0),
             ticks: AtomicU32::new(0),
         }
+    }
+
+    fn is_in(&self, realm: &str) -> bool {
+        self.realms.iter().any(|own| **own == *realm)
     }
 
     fn enter(self, slot: Option<Arc<OwnedSemaphorePermit>>, excuse: Option<Excuse>) -> Entered {
@@ -240,9 +253,18 @@ impl Call {
         &self.0.scope
     }
 
-    /// What the call is part of, such as a conversation.
-    pub fn realm(&self) -> Option<&str> {
-        self.0.realm.as_deref()
+    /// What the call is part of, such as a conversation, outermost first.
+    pub fn realms(&self) -> &[Arc<str>] {
+        &self.0.realms
+    }
+
+    pub(super) fn is_in(&self, realm: &str) -> bool {
+        self.0.is_in(realm)
+    }
+
+    /// Whether the call is in every realm that `spec` is bound to.
+    pub(super) fn concerns(&self, spec: &Spec) -> bool {
+        spec.realms.iter().all(|realm| self.is_in(realm))
     }
 
     /// The entries that led here, outermost first.

@@ -40,6 +40,8 @@ impl exports::cordis::kernel::plugin::Guest for Blocking {
             &events::Options { priority: 0, once: false, realm: None },
         )?;
         let tool = Tool {
+            safe: false,
+            realm: None,
             name: "blocking".into(),
             description: String::new(),
             parameters: r#"{"type":"object"}"#.into(),

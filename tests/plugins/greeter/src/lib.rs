@@ -65,6 +65,6 @@ impl Guest for Greeter {
     }
 
     async fn invite(owner: &Scope, guest: Callback) -> Result<Effect> {
-        GUESTS.with(|guests| guests.add(owner, "guest", guest))
+        GUESTS.with(|guests| guests.add(owner, "guest", None, guest))
     }
 }

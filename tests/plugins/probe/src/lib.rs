@@ -75,7 +75,8 @@ async fn apply(config: Value) -> Result<()> {
     let body = callback(async |mut arguments: Value, _| {
         perform(serde_json::from_value(arguments["acts"].take())?, &Stage::default()).await
     });
-    tool_registry::register(&scope(), tool(scope().id().replace('/', "_")), body).await?;
+    let own = Tool { safe: config["safe"] == true, ..tool(scope().id().replace('/', "_")) };
+    tool_registry::register(&scope(), own, body).await?;
     let acts: Option<Vec<Act>> = serde_json::from_value(config["acts"].clone())?;
     perform(acts.unwrap_or_default(), &Stage::default()).await.map(drop)
 }
@@ -85,6 +86,8 @@ fn tool(name: String) -> Tool {
         name,
         description: "A puppet".into(),
         parameters: json!({ "type": "object" }).to_string(),
+        safe: false,
+        realm: None,
     }
 }
 
@@ -119,7 +122,7 @@ impl Act {
             Self::Sleep(milliseconds) => clock::sleep(milliseconds).await?,
             Self::Input => return Ok(stage.input.clone()),
             Self::Chain => return Ok(json!(context::chain().join(">"))),
-            Self::Realm => return Ok(json!(context::realm())),
+            Self::Realm => return Ok(json!(context::realms().join(">"))),
             Self::Within(realm, acts) => {
                 return Ok(json!(
                     within(&realm, async { perform(acts, &Stage::default()).await }).await??

@@ -1,0 +1,129 @@
+//! The conversation that the user is in, and its turns.
+
+use std::{cell::RefCell, pin::pin};
+
+use cordis_sdk::{
+    Result, Value, events, fail,
+    harness::{self, AgentOptions, SessionEvent, TurnEnd, agents, sessions},
+    lifecycle,
+    terminal::Line,
+};
+use front_end::{View, note};
+use futures::future::{Either, select};
+
+use crate::commands;
+
+pub struct Chat {
+    pub view: View,
+    /// Of the next new conversation.
+    pub preset: RefCell<Option<String>>,
+    /// None until the first message, so that opening the chat leaves no empty log behind.
+    session: RefCell<Option<String>>,
+}
+
+impl Chat {
+    pub fn new(view: View, preset: Option<String>) -> Self {
+        Self { view, preset: preset.into(), session: RefCell::default() }
+    }
+
+    pub fn current(&self) -> Option<String> {
+        self.session.borrow().clone()
+    }
+
+    pub fn show(&self, SessionEvent { session, event }: &SessionEvent) -> Result<()> {
+        match self.current() {
+            Some(current) if current == *session => self.view.show(event),
+            Some(current) if harness::lineage().contains(&current) => {
+                self.view.show_subagent(event)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn begin(&self, resume: Option<String>, latest: bool) -> Result<()> {
+        self.enter(None);
+        let latest = if latest { Some(sessions::list(true, 1).await?.pop()) } else { None };
+        if latest == Some(None) {
+            fail!(
+                "there is no conversation in this folder to continue. Start one, or name one with --resume"
+            );
+        }
+        match resume.or(latest.flatten().map(|log| log.session)) {
+            Some(session) => self.resume(session).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn resume(&self, session: String) -> Result<()> {
+        agents::open(session.clone()).await?;
+        // What was mended in the log is history, and not news.
+        events::flush().await;
+        note(&format!("resumed conversation {session}"));
+        self.switch(Some(session)).await
+    }
+
+    /// Picks the conversation up after a reload.
+    pub async fn come_back(&self, session: Option<String>) {
+        let Some(session) = session else { return };
+        match agents::open(session.clone()).await {
+            Ok(()) => drop(self.enter(Some(session))),
+            Err(error) => front_end::error(&format!(
+                "{}. The next message starts a new conversation",
+                error.message()
+            )),
+        }
+    }
+
+    /// Goes to another conversation, and lets go of this one.
+    pub async fn switch(&self, session: Option<String>) -> Result<()> {
+        match self.enter(session.clone()).filter(|left| Some(left) != session.as_ref()) {
+            Some(left) => agents::close(left).await,
+            None => Ok(()),
+        }
+    }
+
+    fn enter(&self, session: Option<String>) -> Option<String> {
+        lifecycle::keep(&Value::from(session.clone()).to_string());
+        self.session.replace(session)
+    }
+
+    /// Returns whether the turn completed. What is typed after `line` steers it.
+    pub async fn turn(&self, text: String, line: Option<&Line>) -> bool {
+        let end = self.run(text, line).await;
+        events::flush().await;
+        let end = end.unwrap_or_else(|error| TurnEnd::Failed(error.message().into()));
+        self.view.end(&end);
+        matches!(end, TurnEnd::Completed(_))
+    }
+
+    async fn run(&self, text: String, line: Option<&Line>) -> Result<TurnEnd> {
+        let session = self.session().await?;
+        let mut turn = pin!(agents::run(session.clone(), text));
+        while let Some(line) = line {
+            let typed = match select(turn.as_mut(), pin!(line.peek())).await {
+                Either::Left((end, _)) => return end,
+                Either::Right((typed, _)) => typed,
+            };
+            // A command, or a line that comes too late, waits for the next prompt.
+            let Some(text) = typed.ok().filter(|text| commands::parse(text).is_none()) else {
+                break;
+            };
+            if agents::steer(session.clone(), text).await != Ok(true) {
+                break;
+            }
+            line.skip();
+        }
+        turn.await
+    }
+
+    async fn session(&self) -> Result<String> {
+        if let Some(session) = self.current() {
+            return Ok(session);
+        }
+        let preset = self.preset.borrow().clone();
+        let session = agents::create(AgentOptions { preset, parent: None, fork: None }).await?;
+        note(&format!("conversation {session}"));
+        self.enter(Some(session.clone()));
+        Ok(session)
+    }
+}

@@ -1,0 +1,82 @@
+//! The sizes of a conversation's messages, and where it may be cut.
+
+use cordis_sdk::{
+    Result,
+    harness::{Header, Message, sessions},
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+pub struct Outline {
+    pub header: Header,
+    header_bytes: usize,
+    items: Vec<Item>,
+    /// Whether the first message stands for earlier ones.
+    pub summarised: bool,
+}
+
+struct Item {
+    bytes: usize,
+    /// The length of its content, if it is a tool's result.
+    result: Option<usize>,
+}
+
+impl Outline {
+    pub async fn of(session: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct History<'a> {
+            header: Option<Header>,
+            #[serde(borrow)]
+            messages: Vec<&'a RawValue>,
+        }
+        let history = sessions::history(session.into()).await?;
+        let History { header, messages } = serde_json::from_str(&history)?;
+        let (mut items, mut summarised) = (Vec::new(), false);
+        for json in messages.into_iter().map(RawValue::get) {
+            let result = match serde_json::from_str(json)? {
+                Message::Tool(outcome) => Some(outcome.content.len()),
+                Message::User(said) if items.is_empty() => {
+                    summarised = said.source.is_some_and(|source| source == "compaction");
+                    None
+                }
+                _ => None,
+            };
+            items.push(Item { bytes: json.len(), result });
+        }
+        let header_bytes = history.len() - items.iter().map(|item| item.bytes).sum::<usize>();
+        Ok(Self { header: header.unwrap_or_default(), header_bytes, items, summarised })
+    }
+
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Of a request with the first `count` messages.
+    pub fn bytes(&self, count: usize) -> usize {
+        self.header_bytes + self.items[..count].iter().map(|item| item.bytes).sum::<usize>()
+    }
+
+    /// The lengths of the results among the first `count` messages.
+    pub fn results(&self, count: usize) -> impl Iterator<Item = usize> {
+        self.items[..count].iter().filter_map(|item| item.result)
+    }
+
+    /// Each count of messages that parts no call from its result, with the bytes of its request.
+    pub fn cuts(&self) -> Vec<(usize, usize)> {
+        let (mut cuts, mut bytes) = (Vec::new(), self.header_bytes);
+        for (count, item) in self.items.iter().enumerate() {
+            cuts.extend(item.result.is_none().then_some((count, bytes)));
+            bytes += item.bytes;
+        }
+        cuts.push((self.len(), bytes));
+        cuts
+    }
+
+    /// How many messages come before the last `bytes`. The last reply or question always stays.
+    pub fn before_last(&self, bytes: usize) -> usize {
+        let (mut cuts, total) = (self.cuts(), self.bytes(self.len()));
+        cuts.pop();
+        let recent = cuts.iter().find(|(_, before)| total - before <= bytes);
+        recent.or(cuts.last()).map_or(0, |&(count, _)| count)
+    }
+}

@@ -1,0 +1,139 @@
+//! One shortening of one conversation: prune old results, and summarise if that is not enough.
+
+use cordis_sdk::{
+    Result, fail,
+    harness::{self, Aside, Fault, Header, Prune, RequestError, Summary, record, sessions},
+};
+
+use crate::outline::Outline;
+
+/// A result this short is not worth pruning.
+const SHORT: usize = 400;
+const PRUNED: &str =
+    "[This old result was removed to save room. Call the tool again if you need it.]";
+const TOO_LONG: &str = "[This result is too long for your context. Ask for a smaller part of it.]";
+const INSTRUCTION: &str = "Write a summary of the conversation so far. It will replace those \
+    messages, and you will go on from it alone. Give, under headings: what the user has asked for, \
+    with the latest request and any standing instructions word for word; what has been done and \
+    decided; the files, commands, names and errors that still matter; and what is left to do, with \
+    any to-do list. Answer with the summary only, and call no tool.";
+const PREFACE: &str = "The start of this conversation has been replaced by this summary of it.";
+
+pub struct Pass {
+    session: String,
+    turn: u32,
+    /// The summary is asked for under the conversation's own, so that the provider's cache hits.
+    pub header: Header,
+    outline: Outline,
+    changed: bool,
+}
+
+impl Pass {
+    /// With no `header`, the last on record is used.
+    pub async fn new(session: &str, turn: u32, header: Option<Header>) -> Result<Self> {
+        let outline = Outline::of(session).await?;
+        let header = header.unwrap_or_else(|| outline.header.clone());
+        Ok(Self { session: session.into(), turn, header, outline, changed: false })
+    }
+
+    /// Gets well under `room` bytes, so that this is not needed again at once. Returns whether
+    /// anything changed.
+    pub async fn fit(self, room: usize) -> Result<bool> {
+        let free = room.saturating_sub(self.outline.bytes(0));
+        self.reduce(room, room, (free / 5).max(SHORT * 10)).await
+    }
+
+    /// Like [`Pass::fit`], after the provider has refused the request. The window is smaller than
+    /// was thought, and nothing says by how much.
+    pub async fn shrink(self, room: usize) -> Result<bool> {
+        let (fixed, refused) = (self.outline.bytes(0), self.bytes());
+        self.reduce(room.min(fixed + (refused - fixed) * 3 / 4), room.min(refused), 0).await
+    }
+
+    /// A request for a summary may have `asked` bytes, and is made only to replace over `worth`.
+    async fn reduce(mut self, room: usize, asked: usize, worth: usize) -> Result<bool> {
+        let fixed = self.outline.bytes(0);
+        let free = room.saturating_sub(fixed);
+        let old = self.outline.before_last(free / 4);
+        self.prune(old, SHORT, PRUNED).await?;
+
+        if self.bytes() > fixed + free * 3 / 4 && self.outline.bytes(old) - fixed > worth {
+            self.summarise(old, asked).await?;
+        }
+        // What is left is recent, and so goes only if it cannot fit: the longest results first.
+        while self.bytes() > room
+            && let Some(longest) = self.outline.results(self.outline.len()).max()
+            && longest > (free / 20).max(SHORT)
+        {
+            self.prune(self.outline.len(), longest - 1, TOO_LONG).await?;
+        }
+        Ok(self.changed)
+    }
+
+    /// Summarises every message, in requests of `room` bytes at most.
+    pub async fn all(mut self, room: usize) -> Result<bool> {
+        self.summarise(self.outline.len(), room).await.map(|()| self.changed)
+    }
+
+    fn bytes(&self) -> usize {
+        self.outline.bytes(self.outline.len())
+    }
+
+    async fn prune(&mut self, count: usize, over: usize, content: &str) -> Result<()> {
+        if self.outline.results(count).any(|length| length > over) {
+            self.log("compaction/prune", &Prune { count, over, content: content.into() }).await?;
+        }
+        Ok(())
+    }
+
+    /// If the first `count` messages do not fit in one request, each summary is part of the next.
+    async fn summarise(&mut self, mut count: usize, mut room: usize) -> Result<()> {
+        loop {
+            let done = usize::from(self.outline.summarised);
+            let mut cuts = self.outline.cuts();
+            cuts.retain(|&(cut, _)| done < cut && cut <= count);
+            let Some(&least) = cuts.first() else { return Ok(()) };
+            let (part, bytes) =
+                cuts.into_iter().rfind(|&(_, bytes)| bytes <= room).unwrap_or(least);
+            match self.ask(part).await? {
+                Some(summary) => {
+                    self.log("compaction/summary", &summary).await?;
+                    count -= part - 1;
+                }
+                None if part > least.0 => room = (bytes + self.outline.bytes(0)) / 2,
+                None => fail!("the model cannot take even its first messages. Start a new one"),
+            }
+        }
+    }
+
+    /// The summary of `count` messages, or none if the model cannot take them.
+    async fn ask(&self, count: usize) -> Result<Option<Summary>> {
+        let (session, turn) = (self.session.clone(), self.turn);
+        let (mut header, mut earlier) = (self.header.clone(), Vec::new());
+        loop {
+            let aside = Aside { count: count as u32, text: INSTRUCTION.into() };
+            let request =
+                sessions::request(session.clone(), serde_json::to_string(&header)?, Some(aside));
+            match harness::chat(request.await?, None).await? {
+                Ok(reply) if reply.tool_calls.is_empty() => {
+                    let content = format!("{PREFACE}\n\n{}", reply.content.trim());
+                    return Ok(Some(Summary { count, content, usage: reply.usage }));
+                }
+                Ok(_) if header.tools.is_empty() => fail!("the model wrote no summary"),
+                Ok(_) => header.tools.clear(),
+                Err(error) if error.code == Fault::Overflow => return Ok(None),
+                Err(error) => {
+                    let (session, provider) = (session.clone(), header.provider.clone());
+                    earlier =
+                        RequestError { session, turn, provider, earlier, error }.recover().await?;
+                }
+            }
+        }
+    }
+
+    async fn log(&mut self, kind: &str, data: &impl serde::Serialize) -> Result<()> {
+        record(&self.session, kind, data).await?;
+        (self.outline, self.changed) = (Outline::of(&self.session).await?, true);
+        Ok(())
+    }
+}

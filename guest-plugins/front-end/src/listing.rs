@@ -1,0 +1,27 @@
+//! Stored conversations, one a line.
+
+use cordis_sdk::{clock, fs, harness::LogSummary};
+
+/// The characters of a title that are shown.
+const TITLE: usize = 60;
+
+pub fn listing(logs: &[LogSummary]) -> String {
+    let (now, here) = (clock::now(), fs::workspace());
+    let line = |LogSummary { session, workspace, parent, modified, title }: &LogSummary| {
+        let mut shown: String = title.chars().take(TITLE).collect();
+        shown.extend((shown.len() < title.len()).then_some('…'));
+        shown.extend(parent.as_ref().map(|parent| format!("  (subagent of {parent})")));
+        shown.extend((*workspace != here).then(|| format!("  (in {workspace:?})")));
+        format!("{session}  {:>11}  {shown}\n", age(now.saturating_sub(*modified)))
+    };
+    logs.iter().map(line).collect()
+}
+
+fn age(milliseconds: u64) -> String {
+    match milliseconds / 60_000 {
+        0 => "just now".into(),
+        minutes @ ..120 => format!("{minutes} min ago"),
+        minutes @ ..2880 => format!("{} h ago", minutes / 60),
+        minutes => format!("{} days ago", minutes / 1440),
+    }
+}

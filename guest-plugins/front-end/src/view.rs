@@ -1,0 +1,250 @@
+//! What the user sees of a conversation.
+
+use std::cell::{Cell, RefCell};
+
+use cordis_sdk::{
+    Result, Value,
+    harness::{
+        Chunk, Failure, Invocation, LogEvent, Outcome, Reply, Retry, Said, Summary, TurnEnd, Usage,
+    },
+    terminal::{self, Channel, Style},
+    text,
+};
+
+use crate::{error, note, write};
+
+/// How much of a tool's arguments or result is shown. The log has all of it.
+const PREVIEW_LINES: usize = 10;
+const PREVIEW_BYTES: usize = 1000;
+/// The tools whose arguments hold a file's text, which an approval shows better.
+const WRITERS: [&str; 2] = ["write", "edit"];
+
+/// What goes to standard output.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// The whole conversation, as it streams in.
+    Chat,
+    /// The answer alone.
+    Answer,
+    /// The log's events.
+    Json,
+    /// A conversation that is over, with the user's part too.
+    Transcript,
+}
+
+/// What the cursor is in the middle of.
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Nothing,
+    Reasoning,
+    Content,
+}
+
+pub struct View {
+    mode: Mode,
+    flow: Cell<Flow>,
+    /// Whether the reply that is arriving has been shown as it came.
+    streamed: Cell<bool>,
+    /// The last failure, which is shown with what is done about it.
+    failure: RefCell<String>,
+    /// Of this turn, subagents and summaries included.
+    usage: Cell<Usage>,
+}
+
+impl View {
+    pub fn new(mode: Mode) -> Self {
+        let (streamed, failure, usage) = Default::default();
+        Self { mode, flow: Cell::new(Flow::Nothing), streamed, failure, usage }
+    }
+
+    pub fn show(&self, event: &LogEvent) -> Result<()> {
+        if self.mode == Mode::Json {
+            write(Channel::Stdout, Style::Plain, &(serde_json::to_string(event)? + "\n"));
+            return Ok(());
+        }
+        let is_past = self.mode == Mode::Transcript;
+        match event.kind.as_str() {
+            "request/start" if event.data::<Value>()?["aside"].is_null() => self.busy("thinking"),
+            "request/start" => self.busy("summarising"),
+            "user/message" => match event.data()? {
+                Said { content, source: Some(source) } => self.aside(&source, &content),
+                Said { content, .. } if is_past => self.print(&format!("you> {content}\n")),
+                _ => {}
+            },
+            "assistant/chunk" if self.mode == Mode::Chat => {
+                let Chunk { content, reasoning } = event.data()?;
+                // Starting the spinner afresh keeps it away until the text pauses.
+                let _ = terminal::status(None);
+                self.stream(Flow::Reasoning, &reasoning);
+                self.stream(Flow::Content, &content);
+                self.streamed.update(|streamed| streamed || !content.is_empty());
+                self.busy("writing");
+            }
+            "assistant/message" => self.reply(event.data()?),
+            "request/error" => {
+                self.end_reply();
+                self.failure.replace(event.data::<Failure>()?.message);
+            }
+            "request/retry" => {
+                let (failure, Retry { note, .. }) = (self.failure.take(), event.data()?);
+                let failure = failure.lines().next().unwrap_or_default();
+                self.notice(&format!("{failure}; {note}"));
+                self.busy("waiting");
+            }
+            "tool/call" => self.call("tool", event.data()?),
+            "tool/result" => {
+                let Outcome { content, is_error, .. } = event.data()?;
+                self.aside(if is_error { "error" } else { "result" }, &content);
+            }
+            "compaction/prune" => self.notice("removed tool results from what the model sees"),
+            "compaction/summary" => {
+                let Summary { count, usage, .. } = event.data()?;
+                self.count(usage);
+                self.notice(&format!("summarised {count} messages"));
+            }
+            "turn/end" if is_past => {
+                let end: Value = event.data()?;
+                if let Some(reason) = end["reason"].as_str().filter(|&r| r != "completed") {
+                    self.aside(reason, end["error"].as_str().unwrap_or("the turn ended early"));
+                }
+                self.report_usage();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Of a subagent, only the calls are shown.
+    pub fn show_subagent(&self, event: &LogEvent) -> Result<()> {
+        match event.kind.as_str() {
+            _ if self.mode == Mode::Json => {}
+            "tool/call" => self.call("subagent", event.data()?),
+            "assistant/message" => self.count(event.data::<Reply>()?.usage),
+            "compaction/summary" => self.count(event.data::<Summary>()?.usage),
+            "request/error" | "request/retry" => self.show(event)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn end(&self, end: &TurnEnd) {
+        self.rest();
+        match end {
+            TurnEnd::Completed(answer) if self.mode == Mode::Answer => {
+                write(
+                    Channel::Stdout,
+                    Style::Plain,
+                    &format!("{}\n", answer.trim_end_matches('\n')),
+                );
+            }
+            TurnEnd::Completed(_) => {}
+            TurnEnd::MaxSteps => {
+                error("the turn reached its step limit. Raise it with --max-steps or `maxSteps`")
+            }
+            TurnEnd::Cancelled => note("the turn was cancelled"),
+            TurnEnd::Rejected(why) => error(&format!("the turn was stopped: {why}")),
+            TurnEnd::Failed(why) => error(why),
+        }
+        self.report_usage();
+    }
+
+    /// Ends the line and takes the spinner away.
+    pub fn rest(&self) {
+        self.end_reply();
+        let _ = terminal::status(None);
+    }
+
+    pub fn print(&self, text: &str) {
+        write(self.channel(), Style::Plain, text);
+    }
+
+    pub fn report_usage(&self) {
+        let Usage { input, cached, output } = self.usage.take();
+        if input > 0 || output > 0 {
+            self.notice(&format!("tokens: {input} in ({cached} cached), {output} out"));
+        }
+    }
+
+    fn channel(&self) -> Channel {
+        if matches!(self.mode, Mode::Chat | Mode::Transcript) {
+            Channel::Stdout
+        } else {
+            Channel::Stderr
+        }
+    }
+
+    fn busy(&self, label: &str) {
+        if self.mode != Mode::Transcript {
+            let _ = terminal::status(Some(label));
+        }
+    }
+
+    fn notice(&self, text: &str) {
+        self.stream(Flow::Nothing, "");
+        if self.mode == Mode::Transcript { self.aside("note", text) } else { note(text) }
+    }
+
+    fn count(&self, more: Option<Usage>) {
+        let (sum, more) = (self.usage.get(), more.unwrap_or_default());
+        self.usage.set(Usage {
+            input: sum.input.saturating_add(more.input),
+            cached: sum.cached.saturating_add(more.cached),
+            output: sum.output.saturating_add(more.output),
+        });
+    }
+
+    fn reply(&self, Reply { content, tool_calls, usage, interrupted, .. }: Reply) {
+        let is_answer = self.mode == Mode::Answer && tool_calls.is_empty() && !interrupted;
+        let is_shown = self.streamed.get() || (interrupted && self.mode == Mode::Chat);
+        if !is_shown && !is_answer {
+            self.stream(Flow::Content, &content);
+        }
+        self.end_reply();
+        self.count(usage);
+    }
+
+    fn end_reply(&self) {
+        self.stream(Flow::Nothing, "");
+        self.streamed.set(false);
+    }
+
+    fn call(&self, label: &str, Invocation { name, arguments, .. }: Invocation) {
+        let path = || {
+            let arguments: Value = serde_json::from_str(&arguments).ok()?;
+            Some(arguments.get("file_path")?.to_string())
+        };
+        let path = WRITERS.contains(&&*name).then(path).flatten();
+        self.aside(label, &format!("{name} {}", path.as_ref().unwrap_or(&arguments)));
+        self.busy(&name);
+    }
+
+    /// Adds `text` to the current line if that is of the same `flow`, and starts a line otherwise.
+    fn stream(&self, flow: Flow, text: &str) {
+        let (label, style) = match flow {
+            Flow::Nothing => ("", Style::Plain),
+            _ if text.is_empty() => return,
+            Flow::Reasoning => ("thinking> ", Style::Dim),
+            Flow::Content => ("assistant> ", Style::Plain),
+        };
+        let before = self.flow.replace(flow);
+        let start = match before {
+            _ if before == flow => String::new(),
+            Flow::Nothing => label.into(),
+            _ => format!("\n{label}"),
+        };
+        write(self.channel(), style, &(start + text));
+    }
+
+    fn aside(&self, label: &str, text: &str) {
+        let text = text.trim_end();
+        let lines = text::start(text, PREVIEW_BYTES).split_inclusive('\n');
+        let shown: String = lines.take(PREVIEW_LINES).collect();
+        let rest = match text.len() - shown.len() {
+            0 => String::new(),
+            more => format!(" … ({more} more bytes)"),
+        };
+        // Indented, so that a tool's output cannot pass for a prompt.
+        let line = format!("[{label}] {}{rest}", shown.trim_end()).replace('\n', "\n  ");
+        write(self.channel(), Style::Dim, &(line + "\n"));
+    }
+}

@@ -1,0 +1,120 @@
+//! One background command, and what it has printed that nobody has read.
+
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    rc::Rc,
+};
+
+use cordis_sdk::{
+    callback,
+    harness::{self, ShellRequest, shell},
+    text,
+};
+use futures::{
+    FutureExt,
+    channel::oneshot::{self, Receiver},
+    future::{AbortHandle, Abortable, LocalBoxFuture, Shared},
+};
+
+/// Of more unread output than this, the end is kept.
+const MAX_UNREAD: usize = 1_000_000;
+
+pub struct Job {
+    id: u32,
+    command: String,
+    /// The conversation that started it, until that has heard of its end.
+    to_tell: RefCell<Option<String>>,
+    unread: RefCell<String>,
+    dropped: Cell<usize>,
+    end: OnceCell<String>,
+    ended: Shared<Receiver<()>>,
+    abort: AbortHandle,
+}
+
+impl Job {
+    /// Returns the job, and the work of running it.
+    pub fn new(id: u32, request: ShellRequest) -> (Rc<Self>, LocalBoxFuture<'static, ()>) {
+        let ((running, ended), (abort, aborts)) = (oneshot::channel(), AbortHandle::new_pair());
+        let (command, (unread, dropped, end)) =
+            (text::start(&request.command, 200).into(), Default::default());
+        let to_tell = harness::conversation().into();
+        let job = Rc::new(Self {
+            id,
+            command,
+            to_tell,
+            unread,
+            dropped,
+            end,
+            ended: ended.shared(),
+            abort,
+        });
+        let (printing, ending) = (Rc::downgrade(&job), job.clone());
+        let on_output = callback(async move |text: String, _| {
+            printing.upgrade().inspect(|job| job.print(&text));
+            Ok(())
+        });
+        let work = async move {
+            // Dropping the call cancels it, which kills the command.
+            if let Ok(ran) = Abortable::new(shell::run(request, Some(on_output)), aborts).await {
+                ran.iter().for_each(|ran| ending.print(&ran.output));
+                let end =
+                    ran.map_or_else(|error| error.message().into(), |ran| ran.exit.to_string());
+                ending.end.get_or_init(|| end);
+            }
+            drop(running);
+        };
+        (job, work.boxed_local())
+    }
+
+    fn print(&self, text: &str) {
+        let mut unread = self.unread.borrow_mut();
+        unread.push_str(text);
+        // Trimmed only now and then, so that a flood is not copied again for each piece.
+        if unread.len() > 2 * MAX_UNREAD {
+            let cut = unread.ceil_char_boundary(unread.len() - MAX_UNREAD);
+            unread.drain(..cut);
+            self.dropped.update(|dropped| dropped.saturating_add(cut));
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.end.get().is_none()
+    }
+
+    pub fn ended(&self) -> impl Future + Unpin + use<> {
+        self.ended.clone()
+    }
+
+    pub fn kill(&self) {
+        self.end.get_or_init(|| "killed".into());
+        self.abort.abort();
+    }
+
+    fn state(&self) -> &str {
+        self.end.get().map_or("running", String::as_str)
+    }
+
+    pub fn describe(&self) -> String {
+        format!("job {} [{}] {}", self.id, self.state(), self.command)
+    }
+
+    /// What it has printed since the last read, and how it stands.
+    pub fn read(&self) -> String {
+        if !self.is_running() {
+            self.to_tell.take();
+        }
+        let gap = match self.dropped.take() {
+            0 => String::new(),
+            dropped => format!("[{dropped} bytes left out]\n"),
+        };
+        let unread = self.unread.take();
+        let end = if unread.is_empty() || unread.ends_with('\n') { "" } else { "\n" };
+        format!("{gap}{unread}{end}[{}]", self.state())
+    }
+
+    /// That it has ended, once, for the conversation that started it.
+    pub fn news(&self, session: &str) -> Option<String> {
+        self.to_tell.borrow_mut().take_if(|owner| owner == session && !self.is_running())?;
+        Some(format!("A background job has ended: {}\nRead it with job_output.", self.describe()))
+    }
+}

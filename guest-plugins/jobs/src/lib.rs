@@ -1,0 +1,121 @@
+//! Commands that run in the background: the `jobs` service, and the tools that read and stop them.
+//! A job belongs to the user's conversation, so one that a subagent starts outlives the subagent.
+
+mod job;
+
+use std::{cell::RefCell, collections::BTreeMap, pin::pin, rc::Rc};
+
+use cordis_sdk::{
+    NoConfig, Offer, Result, clock, events, fail,
+    harness::{self, PreStep, Said, SessionClosed, ShellRequest},
+    provide, spawn, tool,
+};
+use futures::{
+    StreamExt,
+    channel::mpsc::{self, UnboundedSender},
+    future::{LocalBoxFuture, select},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::job::Job;
+
+cordis_sdk::plugin!(apply, {
+    "description": "Runs commands in the background",
+    "skippable": true,
+    "grants": {
+        "provide": ["cordis:harness/jobs"],
+        "use": ["cordis:harness/shell"],
+        "guard": ["agent/pre-step"],
+        "listen": ["session/closed"],
+    },
+    "limits": { "memory": "1GiB", "message": "128MiB", "time": "1h", "calls": 4096 },
+});
+provide!(jobs, Jobs);
+
+/// In one conversation.
+const MAX_RUNNING: usize = 16;
+const MAX_KEPT: usize = 64;
+const MAX_WAIT_MS: u64 = 600_000;
+
+thread_local! {
+    /// By conversation, and then by id.
+    static JOBS: RefCell<BTreeMap<Option<String>, BTreeMap<u32, Rc<Job>>>> = RefCell::default();
+    /// Work that is sent here is part of no call, so the end of a turn does not cancel it.
+    static DETACH: RefCell<Option<UnboundedSender<LocalBoxFuture<'static, ()>>>> = RefCell::default();
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Output {
+    /// Leave it out to list the jobs.
+    job_id: Option<u32>,
+    /// How long to wait for the job to end.
+    wait_ms: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Kill {
+    job_id: u32,
+}
+
+async fn apply(_: NoConfig) -> Result<()> {
+    let (detach, work) = mpsc::unbounded();
+    DETACH.set(Some(detach));
+    spawn(work.for_each_concurrent(None, |work| work));
+    events::on(async |SessionClosed { session }| {
+        let jobs = JOBS.with_borrow_mut(|all| all.remove(&Some(session)));
+        jobs.iter().flat_map(BTreeMap::values).for_each(|job| job.kill());
+        Ok(())
+    })?;
+    events::intercept(async |mut step: PreStep, next| {
+        let ended =
+            own(|jobs| jobs.values().filter_map(|job| job.news(&step.session)).collect::<Vec<_>>());
+        step.messages.extend(ended.into_iter().map(|news| Said::by("jobs", news)));
+        next.run(&step).await
+    })?;
+    Offer::SAFE.tool("job_output", "Read what a background job has printed.", output).await?;
+    let kill = async |Kill { job_id }| find(job_id).inspect(|job| job.kill()).map(|job| job.read());
+    tool("job_kill", "Stop a background job.", kill).await.map(drop)
+}
+
+/// Works on the jobs of the caller's conversation.
+fn own<R>(work: impl FnOnce(&mut BTreeMap<u32, Rc<Job>>) -> R) -> R {
+    JOBS.with_borrow_mut(|all| work(all.entry(harness::root()).or_default()))
+}
+
+fn find(id: u32) -> Result<Rc<Job>> {
+    let Some(job) = own(|jobs| jobs.get(&id).cloned()) else {
+        fail!("there is no job {id}. Jobs end when the program does");
+    };
+    Ok(job)
+}
+
+async fn output(Output { job_id, wait_ms }: Output) -> Result<String> {
+    let Some(id) = job_id else {
+        let lines: Vec<String> = own(|jobs| jobs.values().map(|job| job.describe()).collect());
+        return Ok(if lines.is_empty() { "There are no jobs.".into() } else { lines.join("\n") });
+    };
+    let job = find(id)?;
+    select(job.ended(), pin!(clock::sleep(wait_ms.unwrap_or(0).min(MAX_WAIT_MS)))).await;
+    Ok(job.read())
+}
+
+struct Jobs;
+
+impl provide::jobs::Guest for Jobs {
+    async fn start(request: ShellRequest) -> Result<u32> {
+        own(|jobs| {
+            if jobs.values().filter(|job| job.is_running()).count() >= MAX_RUNNING {
+                fail!("{MAX_RUNNING} jobs are running already. Stop one with job_kill");
+            }
+            let id = jobs.last_key_value().map_or(1, |(last, _)| last + 1);
+            if jobs.len() >= MAX_KEPT {
+                jobs.extract_if(.., |_, job| !job.is_running()).next();
+            }
+            let (job, work) = Job::new(id, request);
+            DETACH.with_borrow(|detach| detach.as_ref().map(|detach| detach.unbounded_send(work)));
+            jobs.insert(id, job);
+            Ok(id)
+        })
+    }
+}

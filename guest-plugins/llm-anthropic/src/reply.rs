@@ -1,0 +1,123 @@
+//! Puts a reply together from its content blocks, each of which starts and then grows by deltas.
+
+use std::collections::BTreeMap;
+
+use cordis_sdk::{
+    Result, Value,
+    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Request, Usage},
+    json,
+};
+use llm_wire::{Config, Protocol, text};
+use serde_json::Map;
+
+#[derive(Default)]
+pub struct Blocks {
+    /// By index.
+    blocks: BTreeMap<u64, Map<String, Value>>,
+    /// Each count is a total so far.
+    usage: BTreeMap<String, u64>,
+    stop_reason: String,
+    done: bool,
+}
+
+impl Protocol for Blocks {
+    const PATH: &str = "/v1/messages";
+    const HEADERS: &[(&str, &str)] = &[("anthropic-version", "2023-06-01")];
+
+    fn encode(config: &Config, request: &Request) -> Result<Vec<u8>> {
+        crate::request::encode(config, request)
+    }
+
+    fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure> {
+        let index = event["index"].as_u64().unwrap_or(0);
+        match text(&event["type"]) {
+            "message_start" => self.status(&event["message"], &event["message"]["usage"]),
+            "content_block_start" => self.grow(index, &event["content_block"], chunk),
+            "content_block_delta" => self.grow(index, &event["delta"], chunk),
+            "message_delta" => self.status(&event["delta"], &event["usage"]),
+            "message_stop" => self.done = true,
+            // A reply that was not streamed.
+            "message" => {
+                let blocks = event["content"].as_array().into_iter().flatten();
+                blocks.zip(0..).for_each(|(block, index)| self.grow(index, block, chunk));
+                self.status(event, &event["usage"]);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.done
+    }
+
+    fn finish(self, model: &str, _: bool) -> Result<Reply, Failure> {
+        match self.stop_reason.as_str() {
+            "end_turn" | "tool_use" | "stop_sequence" => {}
+            "" => return Err(llm_wire::cut_short()),
+            "max_tokens" => return Err(llm_wire::too_long()),
+            reason @ "model_context_window_exceeded" => {
+                return Err(llm_wire::stopped(Fault::Overflow, reason));
+            }
+            reason => return Err(llm_wire::stopped(Fault::Final, reason)),
+        }
+        let (mut reply, mut signed) =
+            (Reply { usage: self.usage(), ..Reply::default() }, Vec::new());
+        for block in self.blocks.into_values().map(Value::Object) {
+            match text(&block["type"]) {
+                "text" => reply.content += text(&block["text"]),
+                "thinking" | "redacted_thinking" => {
+                    reply.reasoning += text(&block["thinking"]);
+                    signed.push(block);
+                }
+                "tool_use" => {
+                    let streamed =
+                        Some(text(&block["partial_json"])).filter(|json| !json.is_empty());
+                    reply.tool_calls.push(Invocation {
+                        id: text(&block["id"]).into(),
+                        name: text(&block["name"]).into(),
+                        arguments: streamed
+                            .map_or_else(|| block["input"].to_string(), str::to_owned),
+                    });
+                }
+                _ => {}
+            }
+        }
+        reply.opaque = (!signed.is_empty())
+            .then(|| Opaque { from: crate::origin(model), data: json!(signed) });
+        Ok(reply)
+    }
+}
+
+impl Blocks {
+    /// Starts a block with `part`, or adds the texts of a delta to it.
+    fn grow(&mut self, index: u64, part: &Value, chunk: &mut Chunk) {
+        chunk.content += text(&part["text"]);
+        chunk.reasoning += text(&part["thinking"]);
+        let block = self.blocks.entry(index).or_default();
+        for (key, value) in part.as_object().into_iter().flatten() {
+            match (key.as_str(), block.get_mut(key)) {
+                (_, None) => drop(block.insert(key.clone(), value.clone())),
+                ("type", _) => {}
+                (_, Some(Value::String(so_far))) => *so_far += text(value),
+                (_, Some(other)) => *other = value.clone(),
+            }
+        }
+    }
+
+    fn status(&mut self, message: &Value, usage: &Value) {
+        if let Some(reason) = message["stop_reason"].as_str() {
+            self.stop_reason = reason.into();
+        }
+        let counts = usage.as_object().into_iter().flatten();
+        self.usage.extend(counts.filter_map(|(key, count)| Some((key.clone(), count.as_u64()?))));
+    }
+
+    /// Here `input_tokens` leaves out what was read from the cache or written to it.
+    fn usage(&self) -> Option<Usage> {
+        let count = |key| self.usage.get(key).copied();
+        let cached = count("cache_read_input_tokens").unwrap_or(0);
+        let uncached = count("input_tokens")? + count("cache_creation_input_tokens").unwrap_or(0);
+        Some(Usage { input: uncached + cached, cached, output: count("output_tokens")? })
+    }
+}

@@ -1,0 +1,136 @@
+//! From the log's messages to the API's. These types borrow, as a history can be megabytes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cordis_sdk::{
+    Result, Value,
+    harness::{Invocation, Message, Reply, Request, ToolSchema},
+    json,
+};
+use llm_wire::Config;
+use serde::Serialize;
+use serde_json::{Map, value::RawValue};
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    system: &'a str,
+    messages: Vec<Sent<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a RawValue,
+}
+
+#[derive(Serialize)]
+struct Sent<'a> {
+    role: &'static str,
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: &'a str,
+    },
+    ToolUse {
+        id: String,
+        name: &'a str,
+        input: &'a RawValue,
+    },
+    ToolResult {
+        tool_use_id: String,
+        content: &'a str,
+        is_error: bool,
+    },
+    #[serde(untagged)]
+    Signed(&'a Value),
+}
+
+pub fn encode(config: &Config, Request { header, messages }: &Request) -> Result<Vec<u8>> {
+    let (origin, mut ids, mut sent) =
+        (crate::origin(&header.model), Ids::default(), Vec::<Sent>::new());
+    for message in messages {
+        let (role, content) = match message {
+            Message::User(said) => ("user", text(&said.content).collect()),
+            Message::Assistant(reply) => ("assistant", blocks(reply, &origin, &mut ids)?),
+            Message::Tool(outcome) => {
+                let (tool_use_id, content) = (ids.of_result(&outcome.id), &outcome.content);
+                (
+                    "user",
+                    vec![Block::ToolResult { tool_use_id, content, is_error: outcome.is_error }],
+                )
+            }
+        };
+        // All results of one reply must be in the one message that follows it.
+        match sent.last_mut() {
+            Some(last) if last.role == role => last.content.extend(content),
+            _ if content.is_empty() => {}
+            _ => sent.push(Sent { role, content }),
+        }
+    }
+    // At the top, the cache's mark moves along by itself, so no message changes between requests.
+    let usual = json!({
+        "model": header.model,
+        "stream": true,
+        "max_tokens": config.max_output(),
+        "cache_control": { "type": "ephemeral" },
+    });
+    let tools = header.tools.iter().map(tool).collect();
+    Ok(serde_json::to_vec(&Body {
+        fields: config.fields(usual),
+        tools,
+        system: &header.system,
+        messages: sent,
+    })?)
+}
+
+fn tool(ToolSchema { name, description, parameters }: &ToolSchema) -> Tool<'_> {
+    Tool { name, description, input_schema: parameters }
+}
+
+/// A blank block is refused.
+fn text(text: &str) -> impl Iterator<Item = Block<'_>> {
+    (!text.trim().is_empty()).then_some(Block::Text { text }).into_iter()
+}
+
+fn blocks<'a>(reply: &'a Reply, origin: &str, ids: &mut Ids) -> Result<Vec<Block<'a>>> {
+    let own = reply.opaque.iter().filter(|opaque| opaque.from == origin);
+    let signed = own.filter_map(|opaque| opaque.data.as_array()).flatten().map(Block::Signed);
+    let mut blocks: Vec<Block> = signed.chain(text(&reply.content)).collect();
+    for Invocation { id, name, arguments } in &reply.tool_calls {
+        let input = serde_json::from_str(llm_wire::object_or_empty(arguments))?;
+        blocks.push(Block::ToolUse { id: ids.of_call(id), name, input });
+    }
+    Ok(blocks)
+}
+
+/// Other providers repeat ids, and put characters in them that are refused here.
+#[derive(Default)]
+struct Ids {
+    used: BTreeSet<String>,
+    latest: BTreeMap<String, String>,
+}
+
+impl Ids {
+    fn of_call(&mut self, logged: &str) -> String {
+        let mut id = logged.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        while !self.used.insert(id.clone()) {
+            id += &format!("_{}", self.used.len());
+        }
+        self.latest.insert(logged.into(), id.clone());
+        id
+    }
+
+    fn of_result(&self, logged: &str) -> String {
+        self.latest.get(logged).map_or(logged, String::as_str).into()
+    }
+}

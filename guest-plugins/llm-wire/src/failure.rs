@@ -1,0 +1,106 @@
+//! What a server's complaint says, and whether asking again could help.
+
+use std::time::UNIX_EPOCH;
+
+use cordis_sdk::{
+    Value, clock,
+    harness::{Failure, Fault},
+    http::Response,
+    text,
+};
+
+use crate::Config;
+
+/// The bytes of a complaint that are shown.
+const MAX_COMPLAINT: usize = 600;
+/// No status says that a request is too long, so each server has its own words for it.
+const OVERFLOW: [&str; 9] = [
+    "context length",
+    "context_length",
+    "context size",
+    "context_size",
+    "context window",
+    "context limit",
+    "prompt is too long",
+    "input is too long",
+    "maximum model length",
+];
+/// The kinds of error in a stream that stand for 429 or 5xx.
+const PASSING: [&str; 6] =
+    ["overloaded", "rate_limit", "server_error", "api_error", "timeout", "unavailable"];
+
+/// The message of an error body in any of the usual shapes.
+fn complaint(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let error = &json["error"];
+    // OpenRouter puts the words of the provider behind it in `raw`.
+    let places =
+        [&error["metadata"]["raw"], &error["message"], error, &json["message"], &json["detail"]];
+    let message = places.into_iter().find_map(Value::as_str).unwrap_or(body);
+    text::start(message.trim(), MAX_COMPLAINT).into()
+}
+
+fn classify(status: u16, body: &str) -> Fault {
+    let body = body.to_lowercase();
+    match status {
+        401..=404 => Fault::Final,
+        // OpenAI answers so when the money has run out.
+        429 if body.contains("insufficient_quota") => Fault::Final,
+        408 | 429 => Fault::Transient,
+        _ if status == 413 || OVERFLOW.iter().any(|words| body.contains(words)) => Fault::Overflow,
+        500.. => Fault::Transient,
+        _ => Fault::Final,
+    }
+}
+
+/// The failure that an error status stands for.
+pub fn refusal(config: &Config, response: &Response, body: &str) -> Failure {
+    let (status, retry_after_ms) = (response.status(), retry_after(response));
+    let code = classify(status, body);
+    let advice = match (status, code, &config.api_key_env) {
+        (401 | 403, _, Some(variable)) => format!("\nCheck the key in {variable}."),
+        (401 | 403, _, None) => {
+            "\nName the variable that holds your key in `apiKeyEnv` or --api-key-env.".into()
+        }
+        (402, ..) | (429, Fault::Final, _) => "\nCheck your balance with the provider.".into(),
+        (404, ..) => "\nCheck `model`, and `baseUrl`, which usually ends in /v1.".into(),
+        (_, Fault::Overflow, _) => "\nSet `contextWindow` to the model's, or send less.".into(),
+        _ => retry_after_ms
+            .map(|wait| format!(" (it asks for a wait of {} s)", wait.div_ceil(1000)))
+            .unwrap_or_default(),
+    };
+    let message = format!("{} answered {status}: {}{advice}", config.base_url, complaint(body));
+    Failure { code, message, retry_after_ms }
+}
+
+/// `Retry-After` is a number of seconds or a date.
+fn retry_after(response: &Response) -> Option<u64> {
+    let number = |name| response.header(name)?.trim().parse::<f64>().ok();
+    let date = || {
+        let date = httpdate::parse_http_date(&response.header("retry-after")?).ok()?;
+        Some(date.duration_since(UNIX_EPOCH).ok()?.as_millis() as f64 - clock::now() as f64)
+    };
+    let wait = number("retry-after-ms").or_else(|| Some(number("retry-after")? * 1000.));
+    wait.or_else(date).map(|milliseconds| milliseconds as u64)
+}
+
+/// Reads one event, which may be an error that came after the status.
+pub fn parse(data: &str) -> Result<Value, Failure> {
+    let Ok(event) = serde_json::from_str::<Value>(data) else {
+        let message = format!("the server sent something that is not JSON: {}", complaint(data));
+        return Err(Fault::Final.because(message + "\nCheck `baseUrl`."));
+    };
+    if !event["error"].is_null() || event["object"] == "error" {
+        return Err(reported(&event));
+    }
+    Ok(event)
+}
+
+/// The failure of an object that has an `error`, or is one.
+pub fn reported(event: &Value) -> Failure {
+    let (body, error) = (event.to_string(), event.get("error").unwrap_or(event));
+    let kind = format!("{} {}", error["type"], error["code"]);
+    let named = if PASSING.iter().any(|word| kind.contains(word)) { 500 } else { 400 };
+    let status = error["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(named);
+    classify(status, &body).because(format!("the server reported an error: {}", complaint(&body)))
+}

@@ -1,0 +1,212 @@
+//! What the HTTP model providers share: their config, the exchange, and what its failures mean.
+//! A provider is a [`Protocol`], which only translates.
+
+mod failure;
+mod sse;
+
+use cordis_sdk::{
+    Callback, Error, Result, Value, callback, fail,
+    harness::{Chunk, Failure, Fault, Reply, Request, llm_registry},
+    http, random, scope,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Map;
+
+pub use self::failure::reported;
+use self::sse::EventStream;
+
+/// The most that is read of a body that is not a stream.
+const MAX_BODY: usize = 16 << 20;
+/// The room for a reply where `maxTokens` does not say, unless that is over a quarter of the window.
+const USUAL_OUTPUT: u32 = 16_384;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    /// Where the API is, as in `https://api.deepseek.com/v1`.
+    pub base_url: String,
+    /// The model's name there.
+    model: String,
+    /// The name of the environment variable that holds the key. Leave it out if none is needed.
+    #[schemars(regex(pattern = "^[A-Za-z_][A-Za-z0-9_]*$"))]
+    api_key_env: Option<String>,
+    /// How long the server may stay silent.
+    #[serde(default = "five_minutes")]
+    #[schemars(range(min = 1, max = u32::MAX))]
+    idle_ms: u32,
+    /// The tokens that the model takes, for a request and its reply together.
+    #[serde(default = "a_usual_window")]
+    #[schemars(range(min = 1, max = u32::MAX))]
+    context_window: u32,
+    /// The most tokens in a reply.
+    #[schemars(range(min = 1, max = u32::MAX))]
+    pub max_tokens: Option<u32>,
+    /// More fields for each request, such as `temperature`. A null takes one of the usual away.
+    #[serde(default)]
+    body: Map<String, Value>,
+}
+
+fn five_minutes() -> u32 {
+    300_000
+}
+
+fn a_usual_window() -> u32 {
+    128_000
+}
+
+impl Config {
+    pub fn max_output(&self) -> u32 {
+        self.max_tokens.unwrap_or(USUAL_OUTPUT.min(self.context_window / 4))
+    }
+
+    /// The `usual` fields of a request, with the config's on top.
+    pub fn fields(&self, usual: Value) -> Map<String, Value> {
+        let mut fields = if let Value::Object(usual) = usual { usual } else { Map::new() };
+        fields.extend(self.body.clone());
+        fields.retain(|_, value| !value.is_null());
+        fields
+    }
+
+    /// `baseUrl` and then `path`, any start of which it may have already. A query, such as Azure's
+    /// `api-version`, stays at the end.
+    fn url(&self, path: &str) -> String {
+        let url = &self.base_url;
+        let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+        let base = base.trim_end_matches('/');
+        let mut ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]).rev();
+        let given = ends.find(|&end| base.ends_with(&path[..end])).unwrap_or(0);
+        format!("{base}{}{query}", &path[given..])
+    }
+}
+
+/// One API. A value of it puts one reply together.
+pub trait Protocol: Default {
+    /// What follows `baseUrl`.
+    const PATH: &str;
+    const HEADERS: &[(&str, &str)];
+
+    fn encode(config: &Config, request: &Request) -> Result<Vec<u8>>;
+    /// Takes in one event, or one whole reply, and adds its text to `chunk`.
+    fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure>;
+    /// Whether nothing more will come.
+    fn is_done(&self) -> bool;
+    /// `done` is whether the stream ended with `[DONE]`. Half an answer must be a failure.
+    fn finish(self, model: &str, done: bool) -> Result<Reply, Failure>;
+}
+
+/// Registers the model of `config`.
+pub async fn apply<P: Protocol>(config: Config) -> Result<()> {
+    let ours = ["model", "messages", "tools", "system"];
+    if let Some(key) = ours.into_iter().find(|key| config.body.contains_key(*key)) {
+        fail!("`body` cannot set `{key}`, which comes from the conversation. Take it out");
+    }
+    let (model, window, output) =
+        (config.model.clone(), config.context_window, config.max_output());
+    if output >= window {
+        fail!("`maxTokens` leaves no room for a request. Lower it, or raise `contextWindow`");
+    }
+    let chat = callback(async move |request, on_chunk| {
+        let failure = match chat::<P>(&config, &request, on_chunk).await {
+            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Err(failure)) => failure,
+            Err(Error::Cancelled) => return Err(Error::Cancelled),
+            Err(Error::Unavailable(message)) => Fault::Transient.because(message),
+            Err(error) => Fault::Final.because(error.message()),
+        };
+        Ok(Reply { error: Some(failure), ..Reply::default() })
+    });
+    llm_registry::register(&scope(), model, window, output, chat).await.map(drop)
+}
+
+async fn chat<P: Protocol>(
+    config: &Config,
+    request: &Request,
+    on_chunk: Option<Callback>,
+) -> Result<Result<Reply, Failure>> {
+    let headers = [("content-type", "application/json")].iter().chain(P::HEADERS);
+    let response = http::send(http::Request {
+        method: "POST".into(),
+        url: config.url(P::PATH),
+        headers: headers.map(|&(name, value)| (name.into(), value.into())).collect(),
+        body: Some(P::encode(config, request)?),
+        idle_ms: config.idle_ms,
+    })
+    .await?;
+    if !(200..300).contains(&response.status()) {
+        let body = response.bytes(MAX_BODY).await.unwrap_or_default();
+        return Ok(Err(failure::refusal(config, &response, &String::from_utf8_lossy(&body))));
+    }
+
+    // Some servers ignore `stream`.
+    let kind = response.header("content-type").unwrap_or_default();
+    let (mut stream, mut protocol) = (EventStream::default(), P::default());
+    let (mut done, mut over) = (false, false);
+    while !(done || over || protocol.is_done()) {
+        let events = if kind.starts_with("application/json") || kind.starts_with("text/html") {
+            over = true;
+            vec![String::from_utf8_lossy(&response.bytes(MAX_BODY).await?).into()]
+        } else if let Some(bytes) = response.chunk().await? {
+            stream.push(&bytes)
+        } else {
+            over = true;
+            stream.finish()
+        };
+        let mut chunk = Chunk::default();
+        let mut events = events.iter().take_while(|data| {
+            done = data.trim() == "[DONE]";
+            !done
+        });
+        let pushed = events.try_for_each(|data| protocol.push(&failure::parse(data)?, &mut chunk));
+        if let Some(on_chunk) = on_chunk.as_ref().filter(|_| chunk != Chunk::default()) {
+            on_chunk.invoke::<()>(&chunk).await?;
+        }
+        if let Err(failure) = pushed {
+            return Ok(Err(failure));
+        }
+    }
+    Ok(protocol.finish(&request.header.model, done).and_then(complete))
+}
+
+fn complete(mut reply: Reply) -> Result<Reply, Failure> {
+    if reply.content.trim().is_empty() && reply.tool_calls.is_empty() {
+        return Err(Fault::Final.because("the model sent an empty reply. Ask again"));
+    }
+    let calls = &mut reply.tool_calls;
+    for at in 0..calls.len() {
+        if calls[at].id.is_empty() || calls[..at].iter().any(|earlier| earlier.id == calls[at].id) {
+            calls[at].id = format!("call_{:x}", random::bits());
+        }
+    }
+    Ok(reply)
+}
+
+/// The failure of a stream that ended with no reason given.
+pub fn cut_short() -> Failure {
+    Fault::Transient.because("the reply was cut short: the server closed the stream before its end")
+}
+
+/// The failure of a reply that ran out of tokens.
+pub fn too_long() -> Failure {
+    Fault::Length.because(
+        "the reply was cut short at the model's token limit. Ask it to go on, or raise `maxTokens`",
+    )
+}
+
+/// The failure of a reply that the server ended for any other `reason`.
+pub fn stopped(code: Fault, reason: &str) -> Failure {
+    code.because(format!("the server stopped the reply: {reason}"))
+}
+
+/// Servers differ in which fields they leave out, send as null or send empty, so all three are read
+/// alike.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Servers parse the history's arguments, so one malformed call would fail every later request.
+pub fn object_or_empty(arguments: &str) -> &str {
+    let is_object = arguments.trim_start().starts_with('{')
+        && serde_json::from_str::<IgnoredAny>(arguments).is_ok();
+    if is_object { arguments } else { "{}" }
+}

@@ -1,0 +1,105 @@
+//! Cuts a long result to its start and its end, and lets the model page through the rest.
+
+use std::{cell::RefCell, collections::VecDeque, rc::Rc};
+
+use cordis_sdk::{
+    Offer, Result,
+    events::Listen,
+    fail,
+    harness::{self, PostExecute},
+    random, text,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+cordis_sdk::plugin!(apply, {
+    "description": "Lets the model page through long results",
+    "skippable": true,
+    "grants": { "guard": ["tools/post-execute"] },
+    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
+});
+
+const TOOL: &str = "read_more";
+/// Of all results together. The oldest go first.
+const MAX_KEPT: usize = 16 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Config {
+    /// The most of a result that is shown at once.
+    #[serde(default = "forty_kilobytes")]
+    #[schemars(range(min = 100, max = u32::MAX))]
+    page_bytes: usize,
+}
+
+fn forty_kilobytes() -> usize {
+    40_000
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    id: String,
+    offset: u32,
+}
+
+struct Kept {
+    id: String,
+    /// Only that conversation and its subagents may read it.
+    root: Option<String>,
+    text: String,
+}
+
+async fn apply(Config { page_bytes }: Config) -> Result<()> {
+    let kept = Rc::new(RefCell::new(VecDeque::<Kept>::new()));
+    let keeper = kept.clone();
+    // First, so that it keeps what all the other listeners have made of the result.
+    let first = Listen { priority: i32::MAX, ..Listen::default() };
+    first.intercept(async move |result: PostExecute, next| {
+        let mut result = next.run(&result).await?;
+        if result.call.name != TOOL
+            && let Some((head, tail)) = text::ends(&result.content, page_bytes)
+        {
+            let (id, offset) = (format!("{:08x}", random::bits() as u32), head.len());
+            let cut = result.content.len() - offset - tail.len();
+            let shown = format!("{head}\n[{cut} bytes left out. {}]\n{tail}", hint(&id, offset));
+            let text = std::mem::replace(&mut result.content, shown);
+            keep(&mut keeper.borrow_mut(), Kept { id, root: harness::root(), text });
+        }
+        Ok(result)
+    })?;
+    let read = async move |Arguments { id, offset }| {
+        page(&kept.borrow(), &id, offset as usize, page_bytes)
+    };
+    Offer::SAFE.tool(TOOL, "Read on in a result that was cut.", read).await.map(drop)
+}
+
+fn hint(id: &str, offset: usize) -> String {
+    format!(r#"To read on, call {TOOL} with {{"id":"{id}","offset":{offset}}}"#)
+}
+
+fn keep(kept: &mut VecDeque<Kept>, new: Kept) {
+    let mut total = new.text.len() + kept.iter().map(|old| old.text.len()).sum::<usize>();
+    while total > MAX_KEPT
+        && let Some(oldest) = kept.pop_front()
+    {
+        total -= oldest.text.len();
+    }
+    kept.push_back(new);
+}
+
+fn page(kept: &VecDeque<Kept>, id: &str, offset: usize, bytes: usize) -> Result<String> {
+    let root = harness::root();
+    let Some(Kept { text, .. }) = kept.iter().find(|kept| kept.id == id && kept.root == root)
+    else {
+        fail!("the result `{id}` is no longer kept. Call its tool again");
+    };
+    if offset >= text.len() {
+        fail!("the result has only {} bytes", text.len());
+    }
+    let start = text.floor_char_boundary(offset);
+    let page = text::start(&text[start..], bytes);
+    Ok(match text.len() - start - page.len() {
+        0 => page.into(),
+        left => format!("{page}\n[{left} more bytes. {}]", hint(id, start + page.len())),
+    })
+}

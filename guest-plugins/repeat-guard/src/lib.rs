@@ -1,0 +1,84 @@
+//! Notices a model that makes the same call again and again. It is reminded, and then stopped.
+
+use cordis_sdk::{
+    Result, Value, events,
+    harness::{CheckedCall, Finished, PerConversation, PreStep, Said},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+cordis_sdk::plugin!(apply, {
+    "description": "Stops a model that repeats one call",
+    "skippable": true,
+    "grants": { "guard": ["agent/pre-step"], "listen": ["tools/result", "session/closed"] },
+    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
+});
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Config {
+    /// How many steps in a row with the same calls draw a reminder.
+    #[schemars(range(min = 2, max = u32::MAX))]
+    remind_at: u32,
+    /// How many end the turn.
+    #[schemars(range(min = 2, max = u32::MAX))]
+    stop_at: u32,
+    /// Tools that are meant to be polled.
+    except: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { remind_at: 3, stop_at: 6, except: vec!["job_output".into()] }
+    }
+}
+
+/// Whole steps are compared, so that a batch of calls which repeats is caught too.
+#[derive(Default)]
+struct Streak {
+    this_step: Vec<(String, Value)>,
+    last_step: Vec<(String, Value)>,
+    length: u32,
+}
+
+async fn apply(Config { remind_at, stop_at, except }: Config) -> Result<()> {
+    let streaks = PerConversation::<Streak>::new()?;
+    let notes = streaks.clone();
+    events::on(async move |Finished { call: CheckedCall { name, arguments, .. }, .. }| {
+        if !except.contains(&name) {
+            notes.with(|streak| streak.this_step.push((name, arguments)));
+        }
+        Ok(())
+    })?;
+    events::intercept(async move |mut step: PreStep, next| {
+        events::flush().await;
+        let user_spoke = step.messages.iter().any(|said| said.source.is_none());
+        match streaks.with(|streak| streak.advance(user_spoke)) {
+            Some((name, times)) if times >= stop_at => {
+                step.reject = Some(format!("the model made the same `{name}` call {times} times in a row"));
+                return Ok(step);
+            }
+            Some((name, times)) if times == remind_at => step.messages.push(Said::by(
+                "repeat-guard",
+                format!(
+                    "Reminder: you have repeated the same `{name}` call {times} times. Use what it \
+                     gave, try another way, or say what is in the way. At {stop_at} the turn is stopped."
+                ),
+            )),
+            _ => {}
+        }
+        next.run(&step).await
+    })?;
+    Ok(())
+}
+
+impl Streak {
+    /// Ends a step. Returns a tool that it called, and how many steps in a row were just like it.
+    fn advance(&mut self, user_spoke: bool) -> Option<(String, u32)> {
+        let calls =
+            Some(std::mem::take(&mut self.this_step)).filter(|_| !user_spoke).unwrap_or_default();
+        self.length = if calls == self.last_step { self.length + 1 } else { 1 };
+        self.last_step = calls;
+        self.last_step.first().map(|(name, _)| (name.clone(), self.length))
+    }
+}

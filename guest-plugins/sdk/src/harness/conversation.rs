@@ -1,0 +1,54 @@
+//! Which conversation a call is part of, and state that is kept for each.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+use super::SessionClosed;
+use crate::{Result, context, events};
+
+/// What a preset's realm is called, before the preset's name.
+pub const PRESET_REALM: &str = "preset/";
+/// The key of the note that names a conversation's preset.
+pub const PRESET_NOTE: &str = "preset";
+
+/// The conversations that the call being served is part of: the user's first, then each subagent.
+/// They are its realms that have no `/` in their names.
+pub fn lineage() -> Vec<String> {
+    context::realms().into_iter().filter(|realm| !realm.contains('/')).collect()
+}
+
+/// The conversation whose turn is running. There is none under `runtime tool`.
+pub fn conversation() -> Option<String> {
+    lineage().pop()
+}
+
+/// The conversation that the user sees.
+pub fn root() -> Option<String> {
+    lineage().into_iter().next()
+}
+
+/// A value for each conversation, which is dropped when that closes. Clones share the values.
+pub struct PerConversation<T>(Rc<RefCell<BTreeMap<Option<String>, T>>>);
+
+impl<T> Clone for PerConversation<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: Default + 'static> PerConversation<T> {
+    /// It needs the grant `listen: [session/closed]`.
+    pub fn new() -> Result<Self> {
+        let values = Self(Rc::default());
+        let closing = values.clone();
+        events::on(async move |SessionClosed { session }| {
+            drop(closing.0.borrow_mut().remove(&Some(session)));
+            Ok(())
+        })?;
+        Ok(values)
+    }
+
+    /// Works on the value of [`conversation`].
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        work(self.0.borrow_mut().entry(conversation()).or_default())
+    }
+}

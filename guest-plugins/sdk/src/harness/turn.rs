@@ -1,0 +1,99 @@
+//! The events of a turn.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, Fault, Header, Reply, Said, llm, record};
+use crate::{Callback, Error, Result, clock, events};
+
+/// `agent/pre-step`, a waterfall over what a step adds to the conversation.
+#[derive(Serialize, Deserialize)]
+pub struct PreStep {
+    /// The conversation's id.
+    pub session: String,
+    /// From 1.
+    pub turn: u32,
+    /// From 1 in each turn.
+    pub step: u32,
+    /// Each is logged as a `user/message`.
+    pub messages: Vec<Said>,
+    /// Ends the turn for this reason, with no step and none of the messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reject: Option<String>,
+}
+
+/// `agent/request`, a waterfall over the header of each request, before it is logged.
+#[derive(Serialize, Deserialize)]
+pub struct AgentRequest {
+    /// The conversation's id.
+    pub session: String,
+    /// From 1.
+    #[serde(default)]
+    pub turn: u32,
+    /// What will be sent.
+    pub header: Header,
+}
+
+/// `agent/request-error`, a serial event. With no answer the turn fails.
+#[derive(Serialize, Deserialize)]
+pub struct RequestError {
+    /// The conversation's id.
+    pub session: String,
+    /// From 1.
+    pub turn: u32,
+    /// The entry that was asked.
+    pub provider: String,
+    /// The kinds of the failures that this request has had before, oldest first.
+    pub earlier: Vec<Fault>,
+    /// What went wrong.
+    pub error: Failure,
+}
+
+/// The answer to [`RequestError`], and the data of `request/retry`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retry {
+    /// How long to wait first.
+    #[serde(default)]
+    pub delay_ms: u64,
+    /// What to tell the user.
+    #[serde(default)]
+    pub note: String,
+}
+
+impl RequestError {
+    /// Logs the failure, and asks whether to try again. If so it returns when that is due, with
+    /// the `earlier` of the next failure.
+    pub async fn recover(mut self) -> Result<Vec<Fault>> {
+        record(&self.session, "request/error", &self.error).await?;
+        let retry = events::serial(&self).await?.ok_or(Error::Failed(self.error.message))?;
+        record(&self.session, "request/retry", &retry).await?;
+        clock::sleep(retry.delay_ms).await?;
+        self.earlier.push(self.error.code);
+        Ok(self.earlier)
+    }
+}
+
+/// [`llm::chat`], with the failure of the model apart from that of the call.
+pub async fn chat(request: String, on_chunk: Option<Callback>) -> Result<Result<Reply, Failure>> {
+    let mut reply: Reply = serde_json::from_str(&llm::chat(request, on_chunk).await?)?;
+    Ok(reply.error.take().map_or(Ok(reply), Err))
+}
+
+/// `agent/turn-stopping`, a serial event. With no answer the turn is complete.
+#[derive(Serialize, Deserialize)]
+pub struct TurnStopping {
+    /// The conversation's id.
+    pub session: String,
+    /// From 1.
+    pub turn: u32,
+    /// What the model has answered.
+    pub answer: String,
+}
+
+/// The answer to [`TurnStopping`], which asks for another step.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GoOn {
+    /// What that step starts with.
+    pub messages: Vec<Said>,
+}

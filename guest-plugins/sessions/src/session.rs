@@ -1,0 +1,98 @@
+//! One live conversation.
+
+use cordis_sdk::{
+    Effect, Error, Result, clock, events,
+    harness::{LogEvent, SessionEvent, log_store},
+    random,
+};
+use serde::Serialize;
+use serde_json::value::to_raw_value;
+
+use crate::{
+    is_stored,
+    log::Log,
+    stored::{Checked, Reader},
+};
+
+/// How much of a fork is written at once.
+const COPY_BYTES: usize = 1 << 20;
+
+pub struct Session {
+    pub id: String,
+    pub log: Log,
+    /// Closes the open turn if its owner unloads.
+    pub guard: Option<Effect>,
+}
+
+impl Session {
+    pub async fn create(parent: Option<String>) -> Result<Self> {
+        let id = format!("{:012x}", random::bits() >> 16);
+        if is_stored() {
+            log_store::create(id.clone(), parent).await?;
+        }
+        Ok(Self { id, log: Log::default(), guard: None })
+    }
+
+    /// Reads a log that has been opened for writing.
+    pub async fn load(id: String) -> Result<Self> {
+        let (mut reader, mut log) = (Reader::new(&id).await?, Log::default());
+        let advice = |error: Error| {
+            Error::Failed(format!(
+                "{}. Mend it, or keep all before it with `runtime sessions fork {id}`",
+                error.message()
+            ))
+        };
+        while let Some(Checked { change, .. }) = reader.next(&log).await.map_err(advice)? {
+            log.apply(change);
+        }
+        let mut session = Self { id, log, guard: None };
+        session.close_turn("interrupted", None).await.map(|()| session)
+    }
+
+    /// Copies events as they are until `stop`. Returns what is wrong with a line that ends it sooner.
+    pub async fn copy(
+        &mut self,
+        mut reader: Reader,
+        stop: impl Fn(&Log) -> bool,
+    ) -> Result<Option<String>> {
+        let (mut lines, mut bytes) = (Vec::new(), 0);
+        let damage = loop {
+            let next = if stop(&self.log) { Ok(None) } else { reader.next(&self.log).await };
+            let Ok(Some(Checked { line, change, .. })) = next else { break next.err() };
+            self.log.apply(change);
+            bytes += line.len();
+            lines.push(line);
+            if bytes > COPY_BYTES {
+                bytes = 0;
+                log_store::append(self.id.clone(), std::mem::take(&mut lines)).await?;
+            }
+        };
+        log_store::append(self.id.clone(), lines).await?;
+        Ok(damage.map(|error| error.message().into()))
+    }
+
+    /// An event counts only once the store has taken it.
+    pub async fn append(&mut self, kind: &str, data: &(impl Serialize + ?Sized)) -> Result<()> {
+        let (seq, data) = (self.log.next_seq, to_raw_value(data)?);
+        let event = LogEvent { seq, kind: kind.to_owned(), time: clock::now(), data };
+        let change = self.log.read(&event)?;
+        if is_stored() {
+            log_store::append(self.id.clone(), vec![serde_json::to_string(&event)?]).await?;
+        }
+        self.log.apply(change);
+        // What becomes of a listener is no reason to fail a turn.
+        let _ = events::emit(&SessionEvent { session: self.id.clone(), event }).await;
+        Ok(())
+    }
+
+    pub async fn sync(&self) -> Result<()> {
+        if is_stored() { log_store::sync(self.id.clone()).await } else { Ok(()) }
+    }
+
+    pub async fn close_turn(&mut self, reason: &str, error: Option<&str>) -> Result<()> {
+        while let Some((kind, data)) = self.log.next_to_close(reason, error) {
+            self.append(kind, &data).await?;
+        }
+        self.sync().await
+    }
+}

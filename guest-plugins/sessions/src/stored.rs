@@ -1,0 +1,96 @@
+//! Reads a stored log from its first event.
+
+use std::{collections::VecDeque, mem};
+
+use cordis_sdk::{
+    Error, Result, fail,
+    harness::{LogEvent, LogPage, Said, log_store},
+    text,
+};
+
+use crate::{
+    STORE, is_stored,
+    log::{Change, Log},
+};
+
+const PAGE: u32 = 1 << 20;
+/// How much of a log is looked through for its first message, and how much of that is its title.
+const TITLE_PAGE: u32 = 16 << 10;
+const TITLE: usize = 200;
+
+pub struct Reader {
+    session: String,
+    source: String,
+    lines: VecDeque<String>,
+    next: Option<u64>,
+    /// The number of the line that was last read. The header is the first.
+    line: u64,
+}
+
+/// An event that can come next.
+pub struct Checked {
+    pub line: String,
+    pub event: LogEvent,
+    pub change: Change,
+}
+
+impl Reader {
+    pub async fn new(session: &str) -> Result<Self> {
+        if !is_stored() {
+            fail!("the conversation {session} is not on record, as no entry provides `{STORE}`");
+        }
+        let LogPage { source, lines, next } = log_store::read(session.into(), None, PAGE).await?;
+        Ok(Self { session: session.into(), source, lines: lines.into(), next, line: 1 })
+    }
+
+    /// The next event, checked against the `log` of those before it.
+    pub async fn next(&mut self, log: &Log) -> Result<Option<Checked>> {
+        let checked = async {
+            let Some(line) = self.next_line().await? else { return Ok(None) };
+            let Ok(event) = serde_json::from_str(&line) else {
+                fail!("it is not an event in JSON")
+            };
+            Ok(Some(Checked { change: log.read(&event)?, line, event }))
+        };
+        checked.await.map_err(|error: Error| {
+            Error::Failed(format!(
+                "{}:{}: this line is damaged: {}",
+                self.source,
+                self.line,
+                error.message()
+            ))
+        })
+    }
+
+    async fn next_line(&mut self) -> Result<Option<String>> {
+        loop {
+            self.line += 1;
+            while self.lines.is_empty() {
+                let Some(start) = mem::take(&mut self.next) else { return Ok(None) };
+                let page = log_store::read(self.session.clone(), Some(start), PAGE).await?;
+                (self.lines, self.next) = (page.lines.into(), page.next);
+            }
+            if let Some(line) = self.lines.pop_front().filter(|line| !line.is_empty()) {
+                return Ok(Some(line));
+            }
+        }
+    }
+}
+
+/// The start of the first thing that the user said, on one line.
+pub async fn title(session: &str) -> Option<String> {
+    let mut start = None;
+    // The second page starts with the message, if that is too long for the first.
+    for _ in 0..2 {
+        let page = log_store::read(session.into(), start, TITLE_PAGE).await.ok()?;
+        let events = page.lines.iter().flat_map(|line| serde_json::from_str::<LogEvent>(line));
+        let mut said = events.filter(|e| e.kind == "user/message").flat_map(|e| e.data::<Said>());
+        if let Some(Said { content, .. }) = said.find(|said| said.source.is_none()) {
+            return Some(
+                text::start(&content, TITLE).split_whitespace().collect::<Vec<_>>().join(" "),
+            );
+        }
+        start = Some(page.next?);
+    }
+    None
+}

@@ -1,0 +1,78 @@
+//! The `glob` and `grep` tools.
+
+use cordis_sdk::{
+    NoConfig, Offer, Result, fs,
+    harness::{FileHit, FileQuery, files},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+cordis_sdk::plugin!(apply, {
+    "description": "Lets the model find files by name and by content",
+    "grants": { "use": ["cordis:harness/files"] },
+    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
+});
+
+const PAGE_LINES: u32 = 250;
+const PAGE_BYTES: usize = 36_000;
+
+#[derive(Deserialize, JsonSchema)]
+struct Glob {
+    #[schemars(length(min = 1))]
+    pattern: String,
+    path: Option<String>,
+    offset: Option<u16>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Grep {
+    pattern: String,
+    path: Option<String>,
+    /// A glob for the files to search.
+    include: Option<String>,
+    offset: Option<u16>,
+}
+
+async fn apply(_: NoConfig) -> Result<()> {
+    let glob = async |Glob { pattern, path, offset }| {
+        let paths = files::glob(query(path, Some(pattern), offset)).await?;
+        Ok(page(paths, offset, "No file matches."))
+    };
+    Offer::SAFE
+        .tool("glob", "List the files that match a pattern, such as src/**/*.rs.", glob)
+        .await?;
+    let grep = async |Grep { pattern, path, include, offset }| {
+        let hits = files::grep(query(path, include, offset), pattern).await?;
+        let lines =
+            hits.into_iter().map(|FileHit { path, line, text }| format!("{path}:{line}:{text}"));
+        Ok(page(lines.collect(), offset, "No line matches."))
+    };
+    Offer::SAFE.tool("grep", "List the lines that match a regular expression.", grep).await?;
+    Ok(())
+}
+
+fn query(path: Option<String>, glob: Option<String>, offset: Option<u16>) -> FileQuery {
+    let path = path.filter(|path| !path.is_empty()).unwrap_or_else(|| ".".into());
+    // A pattern is relative to the folder, and `/` ties it to the top of that.
+    let anchored =
+        |glob: String| match glob.strip_prefix(&fs::workspace()).or(glob.strip_prefix('.')) {
+            Some(rest) if rest.starts_with('/') => rest.to_owned(),
+            _ => glob,
+        };
+    // One more than is shown says whether there are more.
+    let limit = u32::from(offset.unwrap_or(0)) + PAGE_LINES + 1;
+    FileQuery { path, glob: glob.filter(|glob| !glob.is_empty()).map(anchored), limit }
+}
+
+fn page(lines: Vec<String>, offset: Option<u16>, nothing: &str) -> String {
+    let (first, mut shown) = (usize::from(offset.unwrap_or(0)), String::new());
+    for (at, line) in lines.iter().enumerate().skip(first) {
+        if at - first == PAGE_LINES as usize || shown.len() > PAGE_BYTES {
+            return format!(
+                "{shown}[There are more. Narrow the search, or call again with offset {at}.]"
+            );
+        }
+        shown.extend([line, "\n"]);
+    }
+    if shown.is_empty() { nothing.into() } else { shown }
+}

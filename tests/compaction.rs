@@ -1,0 +1,143 @@
+//! Keeping a conversation within the model's window.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use crate::support::{server::*, *};
+
+const WINDOW: usize = 12_000;
+const OUTPUT: usize = 2000;
+
+fn is_summary(request: &Request) -> bool {
+    request.last().starts_with("Write a summary")
+}
+
+fn small(model: &Server) -> World {
+    let config = json!({ "baseUrl": model.url("/v1"), "model": "mock", "contextWindow": WINDOW, "maxTokens": OUTPUT });
+    World::new().asking(model).configure("llm", config).insert(probe("p", json!({}), json!([])))
+}
+
+/// A model that makes `steps` calls, each with `said` bytes of its own and a result of `result`.
+/// It counts a token for every three bytes, and refuses a request of over `limit` tokens.
+fn worker(steps: usize, said: usize, result: usize, limit: usize) -> Server {
+    let made = AtomicUsize::new(0);
+    Server::thinking(move |request| {
+        let tokens = request.body.len() / 3;
+        if tokens > limit {
+            return response(
+                400,
+                "",
+                r#"{"error":{"message":"This model's maximum context length is less"}}"#,
+            );
+        }
+        let reply = match is_summary(request) {
+            true => says("THE SUMMARY"),
+            false => match made.fetch_add(1, SeqCst) {
+                step if step < steps => calls(&[(
+                    "p",
+                    json!({ "acts": [{ "bytes": result }], "note": format!("{step:said$}") }),
+                )]),
+                _ => says("done"),
+            },
+        };
+        let usage =
+            json!({ "choices": [], "usage": { "prompt_tokens": tokens, "completion_tokens": 1 } });
+        reply.replace("data: [DONE]", &format!("data: {usage}\n\ndata: [DONE]"))
+    })
+}
+
+fn kinds(world: &World) -> Vec<String> {
+    let wanted = |kind: &&str| kind.starts_with("compaction/") || *kind == "request/error";
+    world.outline().split(' ').filter(wanted).map(String::from).collect()
+}
+
+#[test]
+fn old_results_are_pruned_first_and_the_log_keeps_them() {
+    let model = worker(12, 1, 4000, WINDOW - OUTPUT);
+    let world = small(&model);
+    let results = world.results();
+    assert!(results.len() == 12 && results.iter().all(|result| result.len() > 4000));
+    assert!(
+        !kinds(&world).is_empty() && kinds(&world).iter().all(|kind| kind == "compaction/prune"),
+        "{:?}",
+        kinds(&world)
+    );
+    let last = model.request(12).contents();
+    assert!(last[2].contains("was removed to save room") && last[24].len() > 4000);
+}
+
+#[test]
+fn a_summary_follows_where_pruning_is_not_enough_and_a_resume_sees_the_same() {
+    let model = worker(30, 2000, 1000, WINDOW - OUTPUT);
+    let world = small(&model);
+    assert_has(&world.run(&["run", "go"]).ok().stderr, "summarised ");
+    assert_eq!(kinds(&world)[..2], ["compaction/prune", "compaction/summary"]);
+    assert!(!kinds(&world).contains(&"request/error".into()));
+    assert_eq!(world.logged("tool/call", "id").len(), 30);
+
+    world.run(&["run", "--continue", "more"]).ok();
+    let requests = model.requests();
+    requests.iter().for_each(Request::assert_paired);
+    let [.., before, resumed] = &requests[..] else { unreachable!() };
+    assert!(resumed.body.starts_with(before.body.strip_suffix("]}").unwrap()));
+    assert!(resumed.contents()[0].ends_with("THE SUMMARY"));
+    let replayed = world.run(&["sessions", "replay", &world.id()]).ok().json_lines();
+    assert!(
+        replayed
+            .iter()
+            .map(|line| essence(&line["request"]))
+            .eq(requests.iter().map(Request::essence))
+    );
+}
+
+#[test]
+fn an_overflow_is_met_with_one_more_compaction() {
+    // The window in the config is far too large.
+    let model = worker(12, 2000, 10, 7000);
+    let world = World::new().asking(&model).insert(probe("p", json!({}), json!([])));
+    assert_has(&world.run(&["run", "go"]).ok().stderr, "asking again with less");
+    assert_eq!(kinds(&world)[..2], ["request/error", "compaction/summary"]);
+    model.requests().iter().for_each(Request::assert_paired);
+
+    let full =
+        response(400, "", r#"{"error":{"type":"exceed_context_size_error","message":"too long"}}"#);
+    let model = Server::model(vec![says("one"), full.clone(), says("THE SUMMARY"), full]);
+    let ended = World::new().asking(&model).run_with(&["serve"], "first\nsecond\n").ok();
+    assert_has(&ended.stderr, "400: too long\n  Set `contextWindow`");
+    assert_eq!((model.requests().len(), model.request(3).last()), (4, "second".into()));
+}
+
+#[test]
+fn a_result_that_could_never_fit_is_replaced_by_advice() {
+    let model = worker(1, 1, 39_000, WINDOW - OUTPUT);
+    let world = small(&model);
+    world.run(&["run", "go"]).ok();
+    assert_has(&model.request(1).last(), "Ask for a smaller part");
+}
+
+#[test]
+fn a_history_far_over_the_window_is_summarised_in_parts() {
+    let model = worker(40, 2000, 10, usize::MAX);
+    let mut world = World::new().asking(&model).insert(probe("p", json!({}), json!([])));
+    world.run(&["run", "go"]).ok();
+    let smaller = worker(0, 0, 0, WINDOW - OUTPUT);
+    world.add_row(json!({ "id": "llm", "config": { "baseUrl": smaller.url("/v1"), "model": "mock", "contextWindow": WINDOW, "maxTokens": OUTPUT } }));
+    world.run(&["run", "--continue", "more"]).ok();
+    let summaries: Vec<_> = smaller.requests().into_iter().filter(is_summary).collect();
+    assert!(summaries.len() > 2 && summaries[1].contents()[0].ends_with("THE SUMMARY"));
+    assert!(!kinds(&world).contains(&"request/error".into()));
+}
+
+#[test]
+fn a_summary_that_fails_loses_nothing() {
+    let call = calls(&[("glob", json!({ "pattern": "*" }))]);
+    let model =
+        Server::model(vec![says("one"), call.clone(), call, response(401, "", "no"), says("two")]);
+    let world = World::new().asking(&model);
+    let ended = world.run_with(&["serve"], "first\n/compact\n/compact\nsecond\n").ok();
+    assert_has(&ended.stderr, "error: the model wrote no summary");
+    assert_has(&ended.stderr, "401: no");
+    assert_eq!(
+        (model.request(2).tools().len(), model.request(4).contents()),
+        (0, ["first", "one", "second"].map(String::from).into())
+    );
+}
