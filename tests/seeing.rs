@@ -30,12 +30,13 @@ fn graph_prints_states_services_listeners_and_effects_in_three_forms() {
     assert!(world.logs().is_empty());
 
     let mermaid = world.run(&["graph", "--format", "mermaid"]).ok().stdout;
-    assert_has(&mermaid, "  n8[\"bash<br>active, 2 effects<br>on approval/warning\"]\n");
-    assert_has(&mermaid, "  n8 -->|\"cordis:harness/shell@0.1\"| n7\n");
+    let nodes: Vec<Value> = serde_json::from_str(&world.run(&["graph", "--format", "json"]).ok().stdout).unwrap();
+    let [bash, shell] = ["bash", "shell"].map(|id| nodes.iter().position(|node| node["id"] == id).unwrap());
+    assert_has(&mermaid, &format!("  n{bash}[\"bash<br>active, 2 effects<br>on approval/warning\"]\n"));
+    assert_has(&mermaid, &format!("  n{bash} -->|\"cordis:harness/shell@0.1\"| n{shell}\n"));
     assert_has(&mermaid, "on a#34;#93;#60;b#62;\"]");
-    let nodes: Value = world.run(&["graph", "--format", "json"]).ok().stdout.parse().unwrap();
     assert_eq!(
-        (&nodes[8]["state"], &nodes[8]["effects"][1]),
+        (&nodes[bash]["state"], &nodes[bash]["effects"][1]),
         (&json!("active"), &json!("tool bash"))
     );
     assert_eq!(world.run_with(&["serve"], "/plugins\n").ok().stdout, tree);
