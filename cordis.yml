@@ -81,6 +81,9 @@
 - id: ask-user
   name: builtin:tool-ask-user
 
+- id: plugins
+  name: builtin:tool-plugins
+
 - id: pager
   name: builtin:pager
 

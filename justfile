@@ -33,10 +33,34 @@ test *args:
     cargo test --locked --package cordis-schema "$@"
     cargo test --locked "$@"
 
+# Install the tools for TypeScript and Python, without which their tests are skipped
+toolchains:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    mkdir -p "$CORDIS_TOOLS/node"
+    cp templates/ts/package.json "$CORDIS_TOOLS/node"
+    npm install --prefix "$CORDIS_TOOLS/node" --no-audit --no-fund --loglevel error
+    python3 -m venv "$CORDIS_TOOLS/python"
+    "$CORDIS_TOOLS/python/bin/pip" install --quiet -r templates/python/requirements.txt -r tests/requirements.txt
+
 # Check the format, and run clippy on the host, the plugins and the tests
 lint:
     cargo fmt --all --check
     cargo clippy --locked --workspace --all-targets -- -D warnings
+
+# Run ruff, mypy and tsc. It needs `toolchains`
+lint-others:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    PATH=$CORDIS_TOOLS/python/bin:$CORDIS_TOOLS/node/node_modules/.bin:$PATH
+    scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT
+    ruff check --no-cache . && ruff format --no-cache --check .
+    # The helpers are checked where they are used: in a new project, beside its bindings.
+    cargo run --quiet --locked -- new "$scratch/python" --lang python 2>/dev/null
+    (cd "$scratch/python" && componentize-py -d wit bindings bindings && mypy .)
+    cargo run --quiet --locked -- new "$scratch/ts" --lang ts 2>/dev/null
+    (cd "$scratch/ts" && jco guest-types wit --quiet --out-dir bindings && tsc)
+    tsc --project sdk/tsconfig.json
 
 # Measure the release build
 bench:

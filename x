@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Installs whichever of Rust, its WebAssembly target and `just` is missing, then runs `just`.
+# Installs whichever of Rust, its WebAssembly target, clang and `just` is missing, then runs `just`.
 # Nothing outside the tools folder and rustup's own is touched.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")" && pwd)
-# runtime/build/guests.rs looks here too, so that plain cargo works afterwards.
+# runtime/build/toolchain.rs looks here too, so that plain cargo works afterwards.
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/cordis-tools
 target=wasm32-unknown-unknown
 export PATH=$PATH:$tools/rust/bin:$tools/just/bin
@@ -44,6 +44,11 @@ recent_rust || PATH=$tools/rust/bin:$PATH
 # The PATH on which cargo can build plugins.
 if has_target rustc; then export GUEST_PATH=$PATH; else export GUEST_PATH=$tools/rust/bin:$PATH; fi
 
+has_wasm() { "$1" --print-targets 2>/dev/null | grep wasm32 >/dev/null; }
+has_wasm clang || has_wasm "$tools/clang/bin/clang" || from_conda_forge clang clang llvm-tools ||
+  echo "warning: there is no clang, so the runtime will be built without its script engine" >&2
+
 have just || from_conda_forge just just || cargo install --locked --root "$tools/just" just
 
+export CORDIS_TOOLS=$tools
 exec just --justfile "$root/justfile" "$@"

@@ -8,6 +8,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod add;
 mod agent;
 mod agents;
 mod anthropic;
@@ -19,9 +20,11 @@ mod containment;
 mod endurance;
 mod events;
 mod exercises;
+mod expose;
 mod file_tools;
 mod files;
 mod jobs;
+mod languages;
 mod layers;
 mod library;
 mod mini_harness;
@@ -31,7 +34,9 @@ mod policies;
 mod project;
 mod reload;
 mod retries;
+mod scripts;
 mod seeing;
+mod self_modification;
 mod services;
 mod sessions;
 mod shell;

@@ -30,9 +30,14 @@ fn graph_prints_states_services_listeners_and_effects_in_three_forms() {
     assert!(world.logs().is_empty());
 
     let mermaid = world.run(&["graph", "--format", "mermaid"]).ok().stdout;
-    let nodes: Vec<Value> = serde_json::from_str(&world.run(&["graph", "--format", "json"]).ok().stdout).unwrap();
-    let [bash, shell] = ["bash", "shell"].map(|id| nodes.iter().position(|node| node["id"] == id).unwrap());
-    assert_has(&mermaid, &format!("  n{bash}[\"bash<br>active, 2 effects<br>on approval/warning\"]\n"));
+    let nodes: Vec<Value> =
+        serde_json::from_str(&world.run(&["graph", "--format", "json"]).ok().stdout).unwrap();
+    let [bash, shell] =
+        ["bash", "shell"].map(|id| nodes.iter().position(|node| node["id"] == id).unwrap());
+    assert_has(
+        &mermaid,
+        &format!("  n{bash}[\"bash<br>active, 2 effects<br>on approval/warning\"]\n"),
+    );
     assert_has(&mermaid, &format!("  n{bash} -->|\"cordis:harness/shell@0.1\"| n{shell}\n"));
     assert_has(&mermaid, "on a#34;#93;#60;b#62;\"]");
     assert_eq!(

@@ -1,14 +1,18 @@
 //! Runs cargo for the guests' target. The build script and the tests both use this.
 
 use std::{
-    env,
     error::Error,
     fs,
     path::{Path, PathBuf},
     process::Command,
 };
 
+#[path = "toolchain.rs"]
+pub mod toolchain;
+
 const TARGET: &str = "wasm32-unknown-unknown";
+/// The one plugin that has C in it. Without clang it is left out.
+pub const NEEDS_CLANG: &str = "script";
 
 /// Builds each plugin crate in `folders`, and returns its name and its `.wasm` file. A plugin's
 /// package is named after its folder.
@@ -30,11 +34,21 @@ pub fn build(
     }
     names.sort();
 
-    let mut cargo = cargo()?;
+    let mut cargo = toolchain::cargo(TARGET).ok_or(
+        "the plugins need Rust's wasm32-unknown-unknown target. Run `./x` once in a checkout, or `rustup target add wasm32-unknown-unknown`",
+    )?;
+    match clang() {
+        Some(clang) => drop(cargo.env("CC_wasm32_unknown_unknown", clang)),
+        None => names.retain(|name| name != NEEDS_CLANG),
+    }
     // These were meant for the host's build, or for clippy.
-    for variable in
-        ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"]
-    {
+    for variable in [
+        "CARGO_ENCODED_RUSTFLAGS",
+        "RUSTFLAGS",
+        "RUSTC_WORKSPACE_WRAPPER",
+        "CARGO_BUILD_BUILD_DIR",
+        "CFLAGS",
+    ] {
         cargo.env_remove(variable);
     }
     cargo.current_dir(root).args(["build", "--locked", "--profile", "guest", "--target", TARGET]);
@@ -47,28 +61,11 @@ pub fn build(
     Ok(names.into_iter().map(|name| (name.clone(), file(&name))).collect())
 }
 
-/// The cargo that is running if its compiler has the target, or else the one that `./x` installed.
-fn cargo() -> Result<Command, Box<dyn Error>> {
-    let tool =
-        |variable, name: &str| env::var_os(variable).map_or_else(|| name.into(), PathBuf::from);
-    let cache =
-        env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default();
-    let installed = cache.join("cordis-tools/rust/bin");
-    let toolchains = [
-        (tool("CARGO", "cargo"), tool("RUSTC", "rustc")),
-        (installed.join("cargo"), installed.join("rustc")),
-    ];
-    let (cargo, rustc) = toolchains.into_iter().find(|(_, rustc)| has_target(rustc)).ok_or(
-        "the plugins need Rust's wasm32-unknown-unknown target. Run `./x` once in a checkout, or `rustup target add wasm32-unknown-unknown`",
-    )?;
-    let mut cargo = Command::new(cargo);
-    cargo.env("RUSTC", rustc);
-    Ok(cargo)
-}
-
-fn has_target(rustc: &Path) -> bool {
-    let output =
-        Command::new(rustc).args(["--print", "target-libdir", "--target", TARGET]).output();
-    output.is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
+/// A clang that can compile for WebAssembly, which Apple's cannot.
+fn clang() -> Option<PathBuf> {
+    let has_target = |clang: &PathBuf| {
+        let targets = Command::new(clang).arg("--print-targets").output();
+        targets.is_ok_and(|targets| String::from_utf8_lossy(&targets.stdout).contains("wasm32"))
+    };
+    ["clang".into(), toolchain::tools().join("clang/bin/clang")].into_iter().find(has_target)
 }

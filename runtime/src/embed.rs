@@ -45,7 +45,8 @@ impl Runtime {
             Machine::new(workspace, home, terminal),
         )?;
         let (config, kernel) = (loader.load(&()).await?, Kernel::default());
-        let mounted = loader.mount(config, &kernel, async |_, _| false).await?;
+        loader.admit(&config, async |_, _| false).await?;
+        let mounted = loader.mount(config, &kernel).await?;
         kernel.settled().await;
         Ok(Self { mounted, kernel })
     }

@@ -20,15 +20,19 @@ use rustix::{
 use super::assert_has;
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 const ROWS: NonZero<u16> = NonZero::new(24).unwrap();
 const COLUMNS: NonZero<u16> = NonZero::new(80).unwrap();
 
 /// Polls `ready` until it has a value. None means that it never had one.
-pub fn eventually<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn eventually<T>(ready: impl FnMut() -> Option<T>) -> Option<T> {
+    within(PATIENCE, ready)
+}
+
+fn within<T>(patience: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < patience {
         if let Some(value) = ready() {
             return Some(value);
         }
@@ -70,6 +74,7 @@ pub struct Live {
     child: Child,
     input: Option<File>,
     streams: [Stream; 2],
+    patience: Duration,
 }
 
 pub struct Ended {
@@ -90,7 +95,12 @@ impl Live {
             Stream::follow(child.stdout.take().unwrap()),
             Stream::follow(child.stderr.take().unwrap()),
         ];
-        Self { input: child.stdin.take().map(|input| OwnedFd::from(input).into()), child, streams }
+        Self {
+            input: child.stdin.take().map(|input| OwnedFd::from(input).into()),
+            child,
+            streams,
+            patience: PATIENCE,
+        }
     }
 
     /// Runs on a terminal of its own, whose screen is the first stream.
@@ -108,13 +118,19 @@ impl Live {
         let master = File::from(master);
         let streams =
             [Stream::follow(master.try_clone().unwrap()), Stream::follow(std::io::empty())];
-        Self { child, input: Some(master), streams }
+        Self { child, input: Some(master), streams, patience: PATIENCE }
+    }
+
+    /// For a program that compiles something large.
+    pub fn slow(mut self) -> Self {
+        self.patience = Duration::from_secs(900);
+        self
     }
 
     /// Waits for `text` on either stream, after what was last expected there.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> &mut Self {
-        let found = eventually(|| {
+        let found = within(self.patience, || {
             let over =
                 self.streams.iter().all(|s| s.reader.as_ref().is_none_or(JoinHandle::is_finished));
             let found = self.streams.iter_mut().find_map(|stream| stream.pass(text)).is_some();
@@ -171,7 +187,7 @@ impl Live {
 
     #[track_caller]
     pub fn wait(&mut self) -> Ended {
-        let status = eventually(|| self.child.try_wait().unwrap());
+        let status = within(self.patience, || self.child.try_wait().unwrap());
         assert!(
             status.is_some(),
             "it did not exit:\n{}\n{}",

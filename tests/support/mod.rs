@@ -2,13 +2,15 @@
 //! config and a patch on top.
 
 #[path = "../../runtime/build/guests.rs"]
-mod guests;
+pub mod guests;
 mod live;
+mod project;
 pub mod server;
 mod wire;
 
 use std::{
     fs,
+    io::Write,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
@@ -20,6 +22,7 @@ use tempfile::TempDir;
 
 pub use self::{
     live::{Ended, Live, eventually},
+    project::Project,
     wire::essence,
 };
 
@@ -40,15 +43,39 @@ pub fn probe(id: &str, grants: Value, acts: Value) -> Value {
 }
 
 /// Whether a test that needs `program` can run. In CI nothing may be skipped.
-#[expect(clippy::print_stderr, reason = "says what was skipped")]
 pub fn have(program: &str, args: &[&str]) -> bool {
     let works =
         Command::new(program).args(args).output().is_ok_and(|output| output.status.success());
     if !works {
         assert!(std::env::var_os("CI").is_none(), "CI needs `{program} {}`", args.join(" "));
-        eprintln!("skipped: `{program} {}` does not work here", args.join(" "));
+        say_skipped(&format!("a `{program} {}` that works. See .ci/run", args.join(" ")));
     }
     works
+}
+
+/// Past the harness, which keeps what a passing test prints to itself.
+pub fn say_skipped(needs: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    writeln!(std::io::stderr(), "skipped {test}, which needs {needs}").unwrap();
+}
+
+/// Whether this build has the script engine, which it then has compiled.
+pub fn has_scripts() -> bool {
+    static HAS: LazyLock<bool> = LazyLock::new(|| {
+        let world = World::new();
+        world.write("s.js", "export function apply() {}");
+        let ended = world.run(&["inspect", "s.js"]);
+        let has = ended.code == Some(0);
+        if !has {
+            ended.fails_with(&["no script engine", "Install clang"]);
+            assert!(std::env::var_os("CI").is_none(), "CI needs clang");
+        }
+        has
+    });
+    if !*HAS {
+        say_skipped("a build with clang");
+    }
+    *HAS
 }
 
 #[track_caller]
@@ -177,7 +204,9 @@ impl World {
             .env("PATH", std::env::var_os("PATH").unwrap());
         command.env("CORDIS_HOME", self.path("../home")).env("HOME", self.path("../user"));
         command.envs(self.variables.iter().cloned());
-        if !self.rows.is_empty() && !matches!(args[0], "init" | "inspect" | "trust") {
+        if !self.rows.is_empty()
+            && !matches!(args[0], "init" | "inspect" | "trust" | "new" | "build" | "add" | "save")
+        {
             command.args(["--patch", "../patch.yml"]);
         }
         command

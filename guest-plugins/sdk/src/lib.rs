@@ -24,7 +24,11 @@ pub use wit_bindgen::spawn_local as spawn;
 
 pub use self::{
     bindings::cordis::{
-        host::{env, fs, graph, http, mount::mount, process, terminal},
+        host::{
+            env, fs, graph, http,
+            mount::{mount, propose},
+            process, source, terminal,
+        },
         kernel::{
             self, clock, context,
             effects::{Effect, Scope, current as scope},

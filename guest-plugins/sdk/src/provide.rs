@@ -45,4 +45,5 @@ providers! {
     files: "cordis:harness/provides-files",
     agents: "cordis:harness/provides-agents",
     compaction: "cordis:harness/provides-compaction",
+    scripts: "cordis:harness/provides-scripts",
 }

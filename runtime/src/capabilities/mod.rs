@@ -14,6 +14,7 @@ pub mod http;
 pub mod mount;
 pub mod process;
 mod sandbox;
+pub mod source;
 pub mod terminal;
 pub mod trust;
 mod wasi;
@@ -88,12 +89,14 @@ pub struct Granted {
     pub graph: bool,
     /// Mounting children.
     pub mount: Option<Arc<dyn mount::Grant>>,
+    /// The script that the entry names.
+    pub source: Option<Arc<source::File>>,
 }
 
 impl Granted {
     /// No capability at all.
     pub fn nothing(machine: Arc<Machine>) -> Self {
-        let (fs, http, process, env, terminal, graph, mount) = Default::default();
-        Self { machine, fs, http, process, env, terminal, graph, mount }
+        let (fs, http, process, env, terminal, graph, mount, source) = Default::default();
+        Self { machine, fs, http, process, env, terminal, graph, mount, source }
     }
 }

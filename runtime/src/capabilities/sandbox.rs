@@ -56,6 +56,7 @@ impl StoreData for Sandbox {
         bindings::terminal::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::env::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::mount::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
+        bindings::source::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::graph::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         if wasi { Wasi::link(linker) } else { Ok(()) }
     }

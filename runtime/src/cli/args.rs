@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+use serde_json::Value;
 
 use crate::capabilities::graph::Format;
 
@@ -92,6 +93,19 @@ pub(super) enum Command {
         #[command(flatten)]
         mount: Mount,
     },
+    /// Start a config, dispatch one event, and print its answer
+    Dispatch {
+        /// How
+        #[arg(value_enum)]
+        mode: Dispatch,
+        /// Its name, such as tools/pre-execute
+        event: String,
+        /// Its payload
+        #[arg(value_name = "JSON", default_value = "null", value_parser = |text: &str| text.parse::<Value>())]
+        payload: Value,
+        #[command(flatten)]
+        mount: Mount,
+    },
     /// List or call tools, through the same policies and sandbox, with no model
     #[command(subcommand)]
     Tool(Tool),
@@ -100,7 +114,7 @@ pub(super) enum Command {
     Sessions(Sessions),
     /// Show what a component imports, exports and asks for, without mounting it
     Inspect {
-        /// A .wasm file, or builtin:NAME
+        /// A .wasm or .js file, or builtin:NAME
         plugin: String,
     },
     /// Agree to a config that was found in this folder, or that changed while a tool was running
@@ -110,6 +124,81 @@ pub(super) enum Command {
     },
     /// Write the built-in config to ./cordis.yml
     Init,
+    /// Write a working plugin in a new folder
+    New {
+        /// The folder, whose name is also the plugin's
+        name: PathBuf,
+        /// Its language. js is a script, which needs no build
+        #[arg(long, value_enum)]
+        lang: Language,
+    },
+    /// Build a project that `new` wrote, into NAME.wasm in its folder
+    Build {
+        /// The project's folder
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+        /// Build again after each save. A running `serve` reloads the result
+        #[arg(long)]
+        watch: bool,
+        /// For Rust: wasm32-unknown-unknown, or wasm32-wasip2 to use files and the clock through std
+        #[arg(long, default_value = "wasm32-unknown-unknown")]
+        target: String,
+    },
+    /// Show what a plugin asks for, and if you agree, append its entry to the config
+    Add {
+        /// A .wasm or .js file
+        file: PathBuf,
+        /// A key of its config. The value is JSON, or else text. Repeatable
+        #[arg(long, value_name = "KEY=VALUE")]
+        set: Vec<String>,
+        /// Leave out its sha256, for a plugin that you are still changing
+        #[arg(long)]
+        no_pin: bool,
+        #[command(flatten)]
+        to: Destination,
+    },
+    /// Write a script that the model has mounted to plugins/NAME.js, and add it to the config
+    Save {
+        /// What the model called it
+        name: String,
+        /// Its conversation [default: the newest in this folder that has it]
+        #[arg(long, value_name = "ID")]
+        from: Option<String>,
+        #[command(flatten)]
+        to: Destination,
+    },
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// Which one
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Dispatch {
+    Emit,
+    Parallel,
+    Serial,
+    Waterfall,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Language {
+    Rust,
+    Ts,
+    Python,
+    C,
+    Js,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Destination {
+    /// The config to append to [default: ./cordis.yml, which starts as the built-in one]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Agree without being asked
+    #[arg(long)]
+    pub yes: bool,
 }
 
 #[derive(Subcommand)]
@@ -185,7 +274,7 @@ pub(super) struct Mount {
     pub layers: Layers,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct Layers {
     /// Apply the patch profiles/NAME.yml in CORDIS_HOME, before any other
     #[arg(long, value_name = "NAME")]
@@ -193,7 +282,7 @@ pub(super) struct Layers {
     /// Change or insert entries from a patch file. Repeatable
     #[arg(long, value_name = "FILE")]
     pub patch: Vec<PathBuf>,
-    /// Mount a .wasm file with no grants. Repeatable
+    /// Mount a .wasm or .js file with no grants. Repeatable
     #[arg(long, value_name = "FILE")]
     pub plugin: Vec<PathBuf>,
 }

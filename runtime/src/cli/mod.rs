@@ -1,8 +1,12 @@
 //! The `runtime` command.
 
+mod add;
 mod args;
+mod build;
 mod flags;
 mod logs;
+mod new;
+mod probe;
 mod progress;
 mod report;
 mod serve;
@@ -15,19 +19,17 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use clap::Parser;
+use anyhow::{Context as _, Result, ensure};
+use clap::{CommandFactory, Parser};
 
 use self::args::{Args, Command};
 use crate::{
-    Val,
     capabilities::{
         Home, Machine, graph,
         terminal::{Channel, Style, Terminal},
     },
     kernel::Kernel,
     loader::{CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
-    wasm::{self, Arguments},
 };
 
 const MAX_PROMPT: u64 = 4 << 20;
@@ -105,9 +107,16 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
             serve::idle(layers.sources(config, home), &machine, draw).await
         }
         Command::Call { interface, function, args, mount } => {
-            let call =
-                async |kernel: &Kernel| call(kernel, &machine, &interface, &function, args).await;
+            let call = async |kernel: &Kernel| {
+                probe::call(kernel, &machine, &interface, &function, args).await
+            };
             serve::idle(mount.sources(home), &machine, call).await
+        }
+        Command::Dispatch { mode, event, payload, mount } => {
+            let dispatch = async |kernel: &Kernel| {
+                probe::dispatch(kernel, &machine, mode, &event, payload).await
+            };
+            serve::idle(mount.sources(home), &machine, dispatch).await
         }
         Command::Check { config, layers } => {
             let (_, config) = load(layers.sources(config, home), &machine).await?;
@@ -126,6 +135,19 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
         }
         Command::Trust { files } => trust::trust(files, &machine).await,
         Command::Init => init(),
+        Command::New { name, lang } => new::new(&name, lang).map(|()| 0),
+        Command::Build { folder, watch, target } => {
+            build::build(&folder, watch, &target, &machine).await
+        }
+        Command::Add { file, set, no_pin, to } => {
+            add::add(&file, &set, !no_pin, to, &machine).await.map(|()| 0)
+        }
+        Command::Save { name, from, to } => add::save(&name, from, to, &machine).await.map(|()| 0),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "runtime", &mut script);
+            print(&machine, &String::from_utf8_lossy(&script)).map(|()| 0)
+        }
     }
 }
 
@@ -154,21 +176,6 @@ async fn load(sources: Sources, machine: &Arc<Machine>) -> Result<(Loader, Confi
 
 fn print(machine: &Machine, text: &str) -> Result<()> {
     Ok(machine.terminal.write(Channel::Stdout, Style::Plain, text)?)
-}
-
-async fn call(
-    kernel: &Kernel,
-    machine: &Machine,
-    service: &str,
-    function: &str,
-    arguments: Vec<String>,
-) -> Result<u8> {
-    let result =
-        wasm::call(&kernel.outside(), service, function, Arguments::Wave(arguments)).await?;
-    if let Some(value) = &result {
-        print(machine, &(value.to_wave().map_err(|error| anyhow!("{error:#}"))? + "\n"))?;
-    }
-    Ok(u8::from(matches!(result, Some(Val::Result(Err(_))))))
 }
 
 fn init() -> Result<u8> {

@@ -77,7 +77,10 @@ fn pending(config: &Config) -> HashMap<&Id, String> {
 }
 
 /// What `runtime inspect` prints.
-pub(super) fn inspect(name: &str, Inspected { digest, code, manifest }: &Inspected) -> String {
+pub(super) fn inspect(
+    name: &str,
+    Inspected { digest, code, manifest, source }: &Inspected,
+) -> String {
     let mut text = format!("{name}\n");
     let service = |service: &Interface| {
         let functions =
@@ -87,8 +90,16 @@ pub(super) fn inspect(name: &str, Inspected { digest, code, manifest }: &Inspect
     rows(&mut text, "says", manifest.description.lines().map(str::to_owned));
     rows(&mut text, "sha256", [digest.clone()].into_iter());
     rows(&mut text, "provides", code.exports.iter().flat_map(service));
-    rows(&mut text, "injects", code.imports.iter().flat_map(service));
-    rows(&mut text, "imports", code.host_imports().into_iter());
+    rows(&mut text, "cannot", code.unfit.iter().cloned());
+    let own = code.functions.values().filter(|function| function.interface.is_none());
+    rows(&mut text, "exports", own.map(|function| function.name.clone()));
+    // What the engine imports says nothing of a script.
+    if source.is_some() {
+        rows(&mut text, "injects", manifest.inject.iter().cloned());
+    } else {
+        rows(&mut text, "injects", code.imports.iter().flat_map(service));
+        rows(&mut text, "imports", code.host_imports().into_iter());
+    }
     rows(
         &mut text,
         "config",

@@ -7,14 +7,17 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{flags::FRONT_END, report};
 use crate::{
-    capabilities::{Machine, terminal::Terminal},
+    capabilities::{
+        Machine,
+        terminal::{Terminal, is_yes},
+    },
     kernel::{Kernel, State},
     loader::{Config, Sources, Untrusted},
 };
 
 /// Runs until the chat ends or a signal comes. A later save may take the chat away and bring it back.
 pub(super) async fn serve(sources: Sources, machine: &Arc<Machine>) -> Result<u8> {
-    mounted(sources, machine, async |kernel| {
+    mounted(sources, machine, false, async |kernel| {
         if kernel.status(FRONT_END).is_some_and(|status| status.state != State::Active) {
             bail!("the chat cannot start");
         }
@@ -25,7 +28,7 @@ pub(super) async fn serve(sources: Sources, machine: &Arc<Machine>) -> Result<u8
 
 /// Runs until the front end has done its one job, or cannot.
 pub(super) async fn run(sources: Sources, machine: &Arc<Machine>) -> Result<u8> {
-    mounted(sources, machine, async |kernel| {
+    mounted(sources, machine, false, async |kernel| {
         kernel.down(FRONT_END).await;
         bail!("there is nothing to run this, because `{FRONT_END}` is down")
     })
@@ -38,8 +41,7 @@ pub(super) async fn idle(
     machine: &Arc<Machine>,
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
 ) -> Result<u8> {
-    machine.terminal.withhold_input();
-    mounted(sources, machine, work).await
+    mounted(sources, machine, true, work).await
 }
 
 /// Mounts `sources` and runs `work` on the settled tree. Shuts down when it returns, when a plugin
@@ -47,6 +49,7 @@ pub(super) async fn idle(
 async fn mounted(
     sources: Sources,
     machine: &Arc<Machine>,
+    is_idle: bool,
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
 ) -> Result<u8> {
     let (loader, config) = super::load(sources, machine).await?;
@@ -54,10 +57,12 @@ async fn mounted(
     let agree = async |config: &Config, untrusted: &Untrusted| {
         agrees(&machine.terminal, config, untrusted).await
     };
-    let mounted = tokio::select! {
-        mounted = loader.mount(config, &kernel, agree) => mounted?,
+    tokio::select! {
+        admitted = loader.admit(&config, agree) => admitted?,
         code = signals.next(|| false) => return Ok(code),
-    };
+    }
+    machine.terminal.withhold_input(is_idle);
+    let mounted = loader.mount(config, &kernel).await?;
     let work = async {
         kernel.settled().await;
         kernel.report_pending();
@@ -78,8 +83,7 @@ async fn mounted(
 /// Only a person can agree. Piped input was written before the question was known.
 async fn agrees(terminal: &Terminal, config: &Config, untrusted: &Untrusted) -> bool {
     let question = format!("{}\n{untrusted}\nTrust it? [y/N] ", report::check(config).0);
-    let is_yes = |answer: String| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-    terminal.is_interactive() && terminal.ask(&[], &question).await.is_some_and(is_yes)
+    terminal.is_interactive() && is_yes(terminal.ask(&[], &question).await)
 }
 
 struct Signals {

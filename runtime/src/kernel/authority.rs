@@ -43,7 +43,8 @@ impl Authority {
     }
 }
 
-pub(super) fn covers(patterns: &[String], name: &str) -> bool {
+/// Whether one of the `patterns` stands for `name`.
+pub fn covers(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix),
         None => name == pattern,

@@ -37,7 +37,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
 pub use self::{
-    authority::{Authority, covers_all, refusal},
+    authority::{Authority, covers, covers_all, refusal},
     call::{Call, Entered, Wait},
     callback::{Callback, Handler},
     effects::Effect,

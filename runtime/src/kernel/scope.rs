@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Error, Exports, Id, Json, Kernel, PATIENCE, Spec, call::InFlight, config::Config,
+    Error, Exports, Id, Interface, Json, Kernel, PATIENCE, Spec, call::InFlight, config::Config,
     effects::Ledger, listener::Listener, tree::Tree,
 };
 
@@ -95,6 +95,11 @@ impl Scope {
     /// unless they crash.
     pub fn providers(&self) -> &[Option<Scope>] {
         &self.0.providers
+    }
+
+    /// The provider of the import that `is_meant`, if it has one.
+    pub fn provider(&self, is_meant: impl Fn(&Interface) -> bool) -> Option<&Scope> {
+        self.0.providers.get(self.spec().imports.iter().position(is_meant)?)?.as_ref()
     }
 
     /// The entry that is to provide each import. For an optional one it may not be running.

@@ -1,23 +1,30 @@
-//! Loads the entries that a plugin mounts, none of which may have more than that plugin has.
+//! Loads the entries that a plugin mounts. None may have more than that plugin has, unless the user
+//! says so.
 
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{
-    Grants, Untrusted,
+    Grants, Resolved, Untrusted,
     entry::Entry,
     groups::Placement,
     hmr,
     inputs::Inputs,
-    library::{self, BUILTIN},
+    library::{self, BUILTIN, Binaries},
     resolve::Resolver,
-    yaml::{self, Place},
+    yaml::{Node, Place},
 };
 use crate::{
-    capabilities::{folder::resolve, mount, trust::Input},
+    capabilities::{
+        folder::resolve,
+        mount::{self, Sponsor},
+        terminal::{Span, Style, is_yes},
+        trust::Input,
+    },
     kernel::{self, Error, Spec, refusal},
     wasm::Limits,
 };
@@ -35,11 +42,9 @@ pub(super) struct Parent {
 }
 
 impl mount::Grant for Parent {
-    fn resolve(&self, entry: String) -> BoxFuture<'_, kernel::Result<Arc<Spec>>> {
+    fn resolve(&self, entry: String, sponsor: Sponsor) -> BoxFuture<'_, kernel::Result<Arc<Spec>>> {
         Box::pin(async move {
-            let _turn = self.turn.lock().await;
-            let loaded = self.load(&entry).await;
-            loaded.map_err(|error| {
+            self.load(&entry, sponsor).await.map_err(|error| {
                 error.downcast().unwrap_or_else(|error| Error::Failed(format!("{error:#}")))
             })
         })
@@ -47,39 +52,56 @@ impl mount::Grant for Parent {
 }
 
 impl Parent {
-    /// Refuses a child whose `grants` are not all within its parent's.
-    pub fn allow(&self, grants: &Grants) -> Result<(), Error> {
-        let Some(key) = grants.first_beyond(&self.grants) else { return Ok(()) };
-        let line = format!("{key}: {}", grants.given().get(key).cloned().unwrap_or_default());
-        Err(Error::Denied(refusal(&self.id, "give a child more than it has", &line)))
+    async fn load(&self, text: &str, sponsor: Sponsor) -> Result<Arc<Spec>> {
+        let mut written: Value = serde_json::from_str(text)?;
+        let source = written.as_object_mut().and_then(|fields| fields.shift_remove("source"));
+        let source = source.map(serde_json::from_value::<String>).transpose()?;
+        let entry = self.entry(written)?;
+        let resolved = {
+            let _turn = self.turn.lock().await;
+            let (binaries, batch) =
+                (self.binaries(&entry, source.clone())?, self.resolver.library.batch(&()));
+            self.resolver.resolve(&entry, &binaries, &batch, Some((self, sponsor))).await?
+        };
+        if sponsor == Sponsor::User {
+            self.ask(&resolved, source).await?;
+        }
+        Ok(resolved.spec)
     }
 
-    async fn load(&self, text: &str) -> Result<Arc<Spec>> {
-        let machine = &self.resolver.machine;
-        let mut entry = Entry::parse(&yaml::parse(
-            text.as_bytes(),
-            Place::new("mount".into(), &machine.workspace),
-        )?)?;
+    fn entry(&self, written: Value) -> Result<Entry> {
+        let place = Place::new("mount".into(), &self.resolver.machine.workspace);
+        let mut entry = Entry::parse(&Node::of(written, &place))?;
         entry.id = format!("{}/{}", self.id, entry.id);
         ensure!(
             !entry.disabled && entry.name() != hmr::NAME,
             "a child cannot be disabled, or be {}",
             hmr::NAME
         );
-
         // Either would be a way into the slots and the settings of others.
         ensure!(
             !entry.fields.contains_key("isolate") && !entry.fields.contains_key("intercept"),
             "a child has its parent's `isolate` and `intercept`, and none of its own"
         );
         entry.placement = Placement::of(&entry, &self.placement)?;
+        Ok(entry)
+    }
 
-        let (mut read, mut binaries) = (Inputs::default(), HashMap::new());
+    fn binaries(&self, entry: &Entry, source: Option<String>) -> Result<Binaries> {
+        let (machine, mut read, mut binaries) =
+            (&self.resolver.machine, Inputs::default(), HashMap::new());
+        if let Some(source) = source {
+            library::give(entry.name(), &entry.name.place, source, &mut binaries)?;
+        }
         for (name, node) in entry.plugins() {
-            let file = resolve(library::key(name, &node.place).as_ref());
-            if !name.starts_with(BUILTIN)
-                && !self.grants.fs.iter().any(|grant| grant.reaches(&file, &machine.home))
-            {
+            let key = library::key(name, &node.place);
+            let may_read = || {
+                self.grants
+                    .fs
+                    .iter()
+                    .any(|grant| grant.reaches(&resolve(key.as_ref()), &machine.home))
+            };
+            if !name.starts_with(BUILTIN) && !binaries.contains_key(&key) && !may_read() {
                 bail!(Error::Denied(refusal(
                     &self.id,
                     &format!("read {name}"),
@@ -91,7 +113,39 @@ impl Parent {
         let input = |(path, fingerprint)| Input { path, fingerprint, found: false };
         let doubts = machine.trust.admit(&read.files.into_iter().map(input).collect::<Vec<_>>())?;
         ensure!(doubts.is_empty(), Untrusted(doubts).into_error());
-        let batch = self.resolver.library.batch(&());
-        Ok(self.resolver.resolve(&entry, &binaries, &batch, Some(self)).await?.spec)
+        Ok(binaries)
+    }
+
+    /// Refuses a child whose `grants` are not all within its parent's.
+    pub fn allow(&self, grants: &Grants) -> Result<(), Error> {
+        let Some(key) = grants.first_beyond(&self.grants) else { return Ok(()) };
+        let line = format!("{key}: {}", grants.given().get(key).cloned().unwrap_or_default());
+        Err(Error::Denied(refusal(&self.id, "give a child more than it has", &line)))
+    }
+
+    /// The grants come last, so that no script can push them off the screen.
+    async fn ask(
+        &self,
+        Resolved { spec, grants, .. }: &Resolved,
+        source: Option<String>,
+    ) -> Result<(), Error> {
+        if *grants == Grants::default() {
+            return Ok(());
+        }
+        let code =
+            source.iter().flat_map(|source| source.lines()).map(|line| format!("  │ {line}\n"));
+        let wanted: String =
+            grants.given().iter().map(|(key, value)| format!("  {key}: {value}\n")).collect();
+        let details = [
+            Span { style: Style::Dim, text: code.collect() },
+            Span {
+                style: Style::Alert,
+                text: format!("The plugin `{}` asks for:\n{wanted}", spec.id),
+            },
+        ];
+        let answer = self.resolver.machine.terminal.ask(&details, "Grant that? [y/N] ").await;
+        is_yes(answer)
+            .then_some(())
+            .ok_or_else(|| Error::Denied("the user did not give these grants".into()))
     }
 }

@@ -16,7 +16,7 @@ use super::{
     yaml::{Node, Place, Shape, convert},
 };
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "id",
     "name",
     "config",
@@ -27,6 +27,7 @@ const KEYS: [&str; 11] = [
     "isolate",
     "intercept",
     "realm",
+    "expose",
     "sha256",
 ];
 
@@ -67,7 +68,7 @@ impl Entry {
         entry.patch(row)?;
         ensure!(
             name.is_some(),
-            "{}: it has no `name`. Give it builtin:NAME or a .wasm file",
+            "{}: it has no `name`. Give it builtin:NAME or a .wasm or .js file",
             entry.at(row)
         );
         let plain = |c: char| c.is_alphanumeric() || "-_./:@ ".contains(c);
@@ -87,7 +88,9 @@ impl Entry {
             match (key.as_str(), &node.shape) {
                 ("id", _) => {}
                 ("name", Shape::Value(Value::String(_))) => self.name = node.clone(),
-                ("name", _) => bail!(wrong("expected builtin:NAME or the path of a .wasm file")),
+                ("name", _) => {
+                    bail!(wrong("expected builtin:NAME or the path of a .wasm or .js file"))
+                }
                 ("disabled", _) => {
                     let mut node = node.clone();
                     variables::expand(&mut node, &mut BTreeSet::new())?;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::yaml::convert;
 use crate::{
-    capabilities::{Granted, Machine, folder::Pinned, fs, http, mount, process},
+    capabilities::{Granted, Machine, folder::Pinned, fs, http, mount, process, source},
     kernel::{Authority, covers_all},
 };
 
@@ -131,13 +131,14 @@ impl Grants {
         &self,
         machine: &Arc<Machine>,
         mount: Option<Arc<dyn mount::Grant>>,
+        source: Option<Arc<source::File>>,
     ) -> Granted {
         self.http
             .iter()
             .filter_map(|grant| grant.bearer_env.as_ref())
             .for_each(|name| machine.keep_secret(name));
         let Self { fs, http, process, env, terminal, graph, .. } = self.clone();
-        Granted { machine: machine.clone(), fs, http, process, env, terminal, graph, mount }
+        Granted { machine: machine.clone(), fs, http, process, env, terminal, graph, mount, source }
     }
 }
 

@@ -177,8 +177,9 @@ pub(super) fn flatten(
             plugins.push(entry);
             continue;
         };
-        if let Some(key) =
-            ["grants", "limits", "sha256"].into_iter().find(|key| entry.fields.contains_key(*key))
+        if let Some(key) = ["grants", "limits", "sha256", "expose"]
+            .into_iter()
+            .find(|key| entry.fields.contains_key(*key))
         {
             bail!(entry.refuse(
                 key,

@@ -54,7 +54,7 @@ impl Watch {
 pub(super) fn manifest() -> Manifest {
     let drain = json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX, "default": DRAIN.as_millis() });
     Manifest {
-        description: "Applies each save of the config, its patches and its .wasm files".into(),
+        description: "Applies each save of the config, its patches and its plugins' files".into(),
         config: Some(
             json!({ "type": "object", "properties": { "drainMs": drain }, "additionalProperties": false }),
         ),

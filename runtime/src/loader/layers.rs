@@ -59,6 +59,9 @@ pub enum Base {
     Found(PathBuf),
 }
 
+/// The label of the entries that come from [`Sources::plugins`].
+pub(super) const PLUGIN_FLAG: &str = "--plugin";
+
 /// A list of `{id, fields…}` and `{insert: [entries]}`.
 #[derive(Clone)]
 pub struct Patch {
@@ -106,7 +109,7 @@ impl Sources {
             }
         }
         for file in &self.plugins {
-            let mut entry = Entry::named(&file.display().to_string(), from("--plugin"));
+            let mut entry = Entry::named(&file.display().to_string(), from(PLUGIN_FLAG));
             while groups::find(&mut entries, &entry.id).is_some() {
                 entry.id += "-plugin";
             }

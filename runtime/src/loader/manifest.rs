@@ -8,7 +8,7 @@ use super::yaml::{Node, Shape};
 
 /// The result of a plugin's `manifest` export, which `wit/kernel` describes.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Manifest {
     /// One line for people.
     pub description: String,
@@ -16,6 +16,10 @@ pub struct Manifest {
     pub config: Option<Value>,
     /// Imports that it can run without.
     pub optional: Vec<String>,
+    /// Imports that it does without, unless its entry has their `use` grant.
+    pub if_granted: Vec<String>,
+    /// More services to wait for.
+    pub inject: Vec<String>,
     /// Exports that need no `use` grant.
     pub open: Vec<String>,
     /// Whether the events that it guards may go ahead without it.
@@ -24,6 +28,8 @@ pub struct Manifest {
     pub grants: Map<String, Value>,
     /// Like `grants`.
     pub limits: Map<String, Value>,
+    /// Why it cannot be mounted at all.
+    pub error: Option<String>,
 }
 
 impl Manifest {

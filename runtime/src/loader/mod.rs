@@ -6,6 +6,7 @@
 mod child;
 mod consent;
 mod entry;
+mod expose;
 mod grants;
 mod groups;
 mod hmr;
@@ -99,20 +100,21 @@ impl Loader {
         self.resolver.library.batch(&()).load(binary).await
     }
 
-    /// Mounts `config` in `kernel`. While it has an `hmr` entry, each save is applied.
-    /// If the config needs the user's yes, `agree` is asked for it.
-    pub async fn mount(
-        self,
-        config: Config,
-        kernel: &Kernel,
+    /// Checks that `config` may be mounted. If it needs the user's yes, `agree` is asked for it.
+    pub async fn admit(
+        &self,
+        config: &Config,
         agree: impl AsyncFnOnce(&Config, &Untrusted) -> bool,
-    ) -> Result<Mounted> {
-        if let Some(untrusted) = self.doubts_at_start(&config)? {
-            if !agree(&config, &untrusted).await {
-                return Err(untrusted.into_error());
-            }
-            self.accept(&config)?;
+    ) -> Result<()> {
+        match self.doubts_at_start(config)? {
+            None => Ok(()),
+            Some(untrusted) if agree(config, &untrusted).await => self.accept(config),
+            Some(untrusted) => Err(untrusted.into_error()),
         }
+    }
+
+    /// Mounts a `config` that has been admitted. While it has an `hmr` entry, each save is applied.
+    pub async fn mount(self, config: Config, kernel: &Kernel) -> Result<Mounted> {
         kernel.apply(config.specs.clone(), Duration::ZERO).await?;
         Ok(Mounted::new(self, config, kernel.clone()))
     }

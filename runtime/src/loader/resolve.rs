@@ -11,15 +11,20 @@ use super::{
     Grants, Inspected, Manifest,
     child::Parent,
     entry::Entry,
+    expose::{self, Exposed},
     grants,
     groups::Placement,
     hmr::{self, Watch},
+    layers::PLUGIN_FLAG,
     library::{self, BUILTIN, Batch, Binaries, Library},
     yaml::{Node, convert},
 };
 use crate::{
-    capabilities::{Machine, mount},
-    kernel::{Interface, Spec, refusal},
+    capabilities::{
+        Machine,
+        mount::{self, Sponsor},
+    },
+    kernel::{Interface, Spec, covers, refusal},
     wasm::Limits,
 };
 
@@ -31,6 +36,12 @@ pub struct Resolved {
     pub manifest: Arc<Manifest>,
     /// What it was granted.
     pub grants: Grants,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Expose {
+    Tools,
 }
 
 /// What resolving needs, shared by the loader and the entries that may mount children.
@@ -46,7 +57,7 @@ impl Resolver {
         entry: &Entry,
         binaries: &Binaries,
         batch: &Batch<'_>,
-        parent: Option<&Parent>,
+        parent: Option<(&Parent, Sponsor)>,
     ) -> Result<Resolved> {
         let binary = |node: &Node| binaries.get(&library::key(node.text()?, &node.place));
         let load = async |node: &Node| match binary(node) {
@@ -77,32 +88,59 @@ impl Resolver {
             }
         };
         let grants = settle_grants(entry, model.as_deref(), &config, &self.machine)?;
-        parent.map_or(Ok(()), |parent| parent.allow(&grants))?;
+        if let Some((parent, Sponsor::Parent)) = parent {
+            parent.allow(&grants)?;
+        }
         check_guards(entry, &manifest, &grants)?;
         let inherited = model.map(|model| model.limits.clone()).unwrap_or_default();
         let limits = convert::<Limits>(overlay(entry, "limits", inherited)?.into());
         let limits = limits.map_err(|violation| entry.refuse("limits", violation))?;
-        let limits = parent.map_or(limits, |parent| limits.within(&parent.limits));
+        let limits = parent.map_or(limits, |(parent, _)| limits.within(&parent.limits));
 
         let name = library::key(entry.name(), &entry.name.place);
-        let Placement { inject, isolate, intercept, realms } = entry.placement.clone();
-        let behaviour = (&name, digest, &grants, limits, &inject, &intercept, &realms);
+        let Placement { mut inject, isolate, intercept, realms } = entry.placement.clone();
+        let (mut optional, mut awaited) = (manifest.optional.clone(), manifest.inject.clone());
+        let expose = entry.field::<Option<Expose>>("expose")?;
+        let is_exposed = expose.is_some()
+            || (entry.place.label() == PLUGIN_FLAG
+                && loaded.as_ref().is_some_and(Inspected::is_foreign));
+        match (is_exposed, expose) {
+            (true, Some(Expose::Tools)) => inject.push(expose::REGISTRY.0.into()),
+            (true, None) => [&mut awaited, &mut optional]
+                .into_iter()
+                .for_each(|list| list.push(expose::REGISTRY.0.into())),
+            (false, _) => {}
+        }
+        optional.retain(|name| !inject.contains(name));
+        let behaviour = (&name, digest, &grants, limits, &inject, &intercept, &realms, is_exposed);
         let revision = Sha256::digest(format!("{behaviour:?}")).into();
         let (mut imports, exports, plugin) = match loaded {
-            Some(Inspected { code, .. }) => {
-                let granted =
-                    grants.capabilities(&self.machine, self.as_parent(entry, &grants, limits));
-                (code.imports.clone(), code.exports.clone(), code.plugin(granted.into(), limits))
+            Some(Inspected { code, source, .. }) => {
+                if let Some(why) = code.unfit.as_ref().filter(|_| !is_exposed) {
+                    bail!("{}: {why}", entry.at(&entry.name));
+                }
+                let granted = grants.capabilities(
+                    &self.machine,
+                    self.as_parent(entry, &grants, limits),
+                    source,
+                );
+                let mut plugin = code.plugin(granted.into(), limits);
+                if is_exposed {
+                    plugin = Arc::new(Exposed {
+                        plugin,
+                        functions: code.functions.values().cloned().collect(),
+                    });
+                }
+                (code.imports.clone(), code.exports.clone(), plugin)
             }
             None => (Vec::new(), Vec::new(), hmr::plugin(&config, self.watch.clone())),
         };
-        for name in &inject {
-            if !imports.iter().any(|import| import.name == *name) {
-                imports.push(Interface {
-                    name: name.clone(),
-                    awaited: true,
-                    ..Interface::default()
-                });
+        imports.retain(|import| {
+            !manifest.if_granted.contains(&import.name) || covers(&grants.r#use, &import.name)
+        });
+        for name in inject.iter().chain(&awaited).map(|name| grants::unversioned(name)) {
+            if !imports.iter().any(|import| import.name == name) {
+                imports.push(Interface { name, awaited: true, ..Interface::default() });
             }
         }
         let spec = Spec {
@@ -115,12 +153,7 @@ impl Resolver {
             realms,
             imports,
             exports,
-            optional: manifest
-                .optional
-                .iter()
-                .filter(|name| !inject.contains(name))
-                .cloned()
-                .collect(),
+            optional,
             open: manifest.open.clone(),
             skippable: manifest.skippable,
             authority: grants.authority(built_in),

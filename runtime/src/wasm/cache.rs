@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use wasmtime::{Engine, component::Component};
 
+use super::docs::Docs;
+
 /// Beyond this many bytes, the entries that were written longest ago are deleted.
 const CAPACITY: u64 = 1 << 30;
 
@@ -29,6 +31,7 @@ pub(super) struct Cache {
 pub(super) struct Facts {
     pub manifest: String,
     pub blocking: bool,
+    pub docs: Docs,
 }
 
 #[derive(Serialize, Deserialize)]

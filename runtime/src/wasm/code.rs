@@ -1,21 +1,24 @@
 //! A compiled and linked component, and the plugins that can be made of it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context as _, anyhow};
 use futures::future::BoxFuture;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use super::{
-    Limits, StoreData,
+    Export, Limits, StoreData,
+    cache::Facts,
     cpu::Ticker,
-    forward,
+    export, forward,
     instance::{Mailbox, Request},
-    provider::{Function, Provider, function_key},
-    signature,
+    provider::Provider,
+    signature::{self, Services},
 };
-use crate::kernel::{self, Call, Exports, Interface, Plugin, Result, Spec};
+use crate::kernel::{self, Call, Error, Exports, Interface, Plugin, Result, Spec};
 
+/// In bytes.
+const MAX_MANIFEST: usize = 256 << 10;
 const PLUGIN: &str = "cordis:kernel/plugin@0.1.0";
 
 /// A component that is ready to be instantiated any number of times.
@@ -24,12 +27,15 @@ pub struct Code<T: StoreData> {
     pub imports: Vec<Interface>,
     /// The services that it provides.
     pub exports: Vec<Interface>,
+    /// Why one of its exported interfaces cannot be a service.
+    pub unfit: Option<String>,
+    /// All that it exports for others to call.
+    pub functions: Arc<BTreeMap<String, Export>>,
     pub(super) pre: InstancePre<T>,
     pub(super) plugin: Option<PluginExports>,
     pub(super) ticker: Arc<Ticker>,
     pub(super) wasi: bool,
     pub(super) blocking: bool,
-    functions: Arc<HashMap<String, Function>>,
 }
 
 pub(super) struct PluginExports {
@@ -44,9 +50,10 @@ impl<T: StoreData> Code<T> {
         component: &Component,
         mut linker: Linker<T>,
         ticker: Arc<Ticker>,
-        (wasi, blocking): (bool, bool),
+        wasi: bool,
+        facts: &Facts,
     ) -> anyhow::Result<Self> {
-        let (imports, exports) = signature::services(component, T::serves)?;
+        let Services { imports, exports, unfit } = signature::services(component, T::serves)?;
         let pre = forward::link(&mut linker, &imports)
             .and_then(|()| linker.instantiate_pre(component))
             .map_err(|error| anyhow!("{error:#}"))
@@ -65,23 +72,21 @@ impl<T: StoreData> Code<T> {
                 handle: export(PLUGIN, "handle")?,
             }),
         };
-        let mut functions = HashMap::new();
-        for service in &exports {
-            for function in &service.functions {
-                let index = export(&service.name, &function.name)?;
-                let key = function_key(&service.interface, &function.name);
-                functions.insert(key, Function { index, ty: function.ty.clone() });
-            }
-        }
+        let functions = export::all(component, &facts.docs, |name| {
+            signature::is_host_interface(name, T::serves)
+        });
         Ok(Self {
             imports: imports.into_iter().map(|service| service.interface).collect(),
             exports: exports.into_iter().map(|service| service.interface).collect(),
-            functions: Arc::new(functions),
+            unfit: unfit.map(|why| format!("{why:#}")),
+            functions: Arc::new(
+                functions.into_iter().map(|export| (export.key.clone(), export)).collect(),
+            ),
             pre,
             plugin,
             ticker,
             wasi,
-            blocking,
+            blocking: facts.blocking,
         })
     }
 
@@ -98,17 +103,18 @@ impl<T: StoreData> Code<T> {
     }
 
     /// Runs the `manifest` export in an instance of its own, which can reach nothing.
-    pub(super) async fn manifest(
-        self: &Arc<Self>,
-        name: &str,
-        nothing: T::Grants,
-    ) -> Result<String> {
+    pub async fn manifest(self: &Arc<Self>, name: &str, nothing: T::Grants) -> Result<String> {
         if self.plugin.is_none() {
             return Ok("{}".into());
         }
         let plugin = Arc::new(ManifestOf(self.clone(), nothing));
         let exports = kernel::run_alone(Spec::new(name, Limits::default().bounds(), plugin));
-        Ok(exports.await?.and_then(|text| text.downcast_ref().cloned()).unwrap_or_default())
+        let text: String =
+            exports.await?.and_then(|text| text.downcast_ref().cloned()).unwrap_or_default();
+        if text.len() > MAX_MANIFEST {
+            return Err(Error::Limit(format!("its manifest is over {} KiB", MAX_MANIFEST >> 10)));
+        }
+        Ok(text)
     }
 
     async fn instantiate(

@@ -8,6 +8,9 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use tokio::task::spawn_blocking;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
 use wasmparser::{CanonicalFunction, CanonicalOption, Parser, Payload};
 use wasmtime::component::{Component, HasSelf, Linker};
 
@@ -15,10 +18,8 @@ use super::{
     Code, Guest, StoreData, bindings,
     cache::{Cache, Facts},
     cpu::Ticker,
+    docs,
 };
-
-/// The longest manifest, in bytes.
-const MAX_MANIFEST: usize = 256 << 10;
 
 /// A component, or a core module with its WIT embedded, as wit-bindgen leaves it.
 pub struct Binary {
@@ -47,6 +48,8 @@ impl<T: StoreData> Engine<T> {
         let mut config = wasmtime::Config::new();
         config.wasm_component_model_async(true).epoch_interruption(true);
         config.native_unwind_info(false);
+        // Room for an interpreter in a guest to find its own limit first. Only what is used is backed.
+        config.max_wasm_stack(2 << 20).async_stack_size(4 << 20);
         let engine = wasmtime::Engine::new(&config).map_err(|error| anyhow!("{error:#}"))?;
         Ok(Arc::new(Self {
             cache: Cache::open(cache, &engine)?,
@@ -64,9 +67,7 @@ impl<T: StoreData> Engine<T> {
     ) -> Result<Option<(Arc<Code<T>>, String)>> {
         let this = self.clone();
         spawn_blocking(move || match this.cache.read(&this.engine, &digest) {
-            Ok((component, facts)) => {
-                Ok(Some((this.link(&component, facts.blocking)?, facts.manifest)))
-            }
+            Ok((component, facts)) => Ok(Some((this.link(&component, &facts)?, facts.manifest))),
             Err(error) => {
                 tracing::debug!("no usable cache entry for {digest}: {error:#}");
                 Ok(None)
@@ -78,18 +79,26 @@ impl<T: StoreData> Engine<T> {
     /// Compiles `binary`, asks it for its manifest, and caches both.
     pub async fn compile(self: &Arc<Self>, binary: Arc<Binary>) -> Result<(Arc<Code<T>>, String)> {
         let (this, name, digest) = (self.clone(), binary.name.clone(), binary.digest.clone());
-        let code = spawn_blocking(move || {
-            let bytes = componentize(&this.engine, &binary.bytes)?;
+        let (code, mut facts) = spawn_blocking(move || {
+            if Parser::is_core_wasm(&binary.bytes) {
+                wasmtime::Module::validate(&this.engine, &binary.bytes)
+                    .map_err(|error| anyhow!("it is not a whole, valid module: {error:#}"))?;
+            }
+            let bytes = componentize(&binary.bytes)?;
             let component = Component::from_binary(&this.engine, &bytes)
                 .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
-            this.link(&component, is_blocking(&bytes)?)
+            let facts = Facts {
+                manifest: String::new(),
+                blocking: is_blocking(&bytes)?,
+                docs: docs::read(&bytes),
+            };
+            this.link(&component, &facts).map(|code| (code, facts))
         })
         .await??;
         let manifest =
             code.manifest(&name, self.nothing.clone()).await.context("its `manifest` failed")?;
-        ensure!(manifest.len() <= MAX_MANIFEST, "its manifest is over {} KiB", MAX_MANIFEST >> 10);
 
-        let facts = Facts { manifest: manifest.clone(), blocking: code.blocking };
+        facts.manifest = manifest.clone();
         let (this, component) = (self.clone(), code.pre.component().clone());
         if let Err(error) =
             spawn_blocking(move || this.cache.write(&digest, &component, facts)).await?
@@ -99,7 +108,7 @@ impl<T: StoreData> Engine<T> {
         Ok((code, manifest))
     }
 
-    fn link(&self, component: &Component, blocking: bool) -> Result<Arc<Code<T>>> {
+    fn link(&self, component: &Component, facts: &Facts) -> Result<Arc<Code<T>>> {
         let wasi =
             component.component_type().imports(&self.engine).any(|(n, _)| n.starts_with("wasi:"));
         let linker = self.linkers[usize::from(wasi)].get_or_init(|| {
@@ -109,12 +118,12 @@ impl<T: StoreData> Engine<T> {
                 .map_or_else(|error| Err(format!("{error:#}")), |()| Ok(linker))
         });
         let linker = linker.clone().map_err(anyhow::Error::msg)?;
-        Code::link(component, linker, self.ticker.clone(), (wasi, blocking)).map(Arc::new)
+        Code::link(component, linker, self.ticker.clone(), wasi, facts).map(Arc::new)
     }
 }
 
-/// Wraps a core module, so that a Rust plugin needs no tool but cargo.
-fn componentize<'a>(engine: &wasmtime::Engine, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+/// Wraps a core module, so that a plugin in Rust or C needs no tool but its compiler.
+pub fn componentize(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if Parser::is_component(bytes) {
         return Ok(bytes.into());
     }
@@ -122,10 +131,13 @@ fn componentize<'a>(engine: &wasmtime::Engine, bytes: &'a [u8]) -> Result<Cow<'a
         Parser::is_core_wasm(bytes),
         "it is not WebAssembly. Name the .wasm file that your build wrote"
     );
-    wasmtime::Module::validate(engine, bytes)
-        .map_err(|error| anyhow!("it is not a whole, valid module: {error:#}"))?;
     let mut encoder = wit_component::ComponentEncoder::default();
-    let wrapped = encoder.module(bytes).and_then(|encoder| encoder.encode());
+    let wrapped = encoder.module(bytes).and_then(|encoder| {
+        // Only as much of the adapter is kept as the module imports.
+        encoder
+            .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
+            .encode()
+    });
     Ok(wrapped.context("it is neither a component nor a module built with wit-bindgen")?.into())
 }
 

@@ -18,8 +18,9 @@ use crate::kernel::{Entered, Error, Result, Wait};
 
 /// One imported function.
 struct Route {
-    /// Its interface's place among the spec's imports.
-    import: usize,
+    /// The name and version of its interface.
+    service: String,
+    version: Option<semver::Version>,
     key: String,
     /// Whether its result has room for a kernel error.
     fallible: bool,
@@ -30,11 +31,16 @@ pub(super) fn link<T: StoreData>(
     linker: &mut Linker<T>,
     imports: &[Service],
 ) -> wasmtime::Result<()> {
-    for (import, service) in imports.iter().enumerate() {
+    for service in imports {
         let mut instance = linker.instance(&service.name)?;
         for function in &service.functions {
             let key = function_key(&service.interface, &function.name);
-            let route = Arc::new(Route { import, key, fallible: function.fallible });
+            let route = Arc::new(Route {
+                service: service.interface.name.clone(),
+                version: service.interface.version.clone(),
+                key,
+                fallible: function.fallible,
+            });
             if function.ty.async_() {
                 instance.func_new_concurrent(
                     &function.name,
@@ -77,10 +83,12 @@ fn depart<T: StoreData>(
 impl Route {
     async fn travel(&self, call: Result<Entered>, arguments: Parcel) -> Result<Parcel> {
         let call = call?;
-        let bound = call.scope().providers().get(self.import).and_then(Option::as_ref);
-        let scope = bound.ok_or_else(|| {
-            Error::Unavailable(format!("nothing that is running provides `{}`", self.key))
-        })?;
+        let scope = call
+            .scope()
+            .provider(|import| import.name == self.service && import.version == self.version)
+            .ok_or_else(|| {
+                Error::Unavailable(format!("nothing that is running provides `{}`", self.key))
+            })?;
         provider::invoke(call.enter(scope)?, &self.key, arguments).await
     }
 

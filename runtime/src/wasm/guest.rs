@@ -90,6 +90,8 @@ impl Guest {
             error.clone()
         } else if trap.downcast_ref() == Some(&Trap::StackOverflow) {
             Error::Limit(format!("`{id}` overflowed its stack"))
+        } else if trap.downcast_ref() == Some(&Trap::CannotBlockSyncTask) {
+            Error::Failed(format!("`{id}` waited in a plain `func`. Declare that one `async func`"))
         } else if too_large {
             Error::Limit(format!(
                 "`{id}` passed more than {} at once (limits.message)",

@@ -8,13 +8,17 @@ pub(crate) mod bindings;
 mod cache;
 mod code;
 mod cpu;
+mod docs;
 mod engine;
+mod export;
 mod forward;
 mod guest;
 mod instance;
+pub mod json;
 mod limits;
 mod log;
 mod memory;
+mod native;
 mod parcel;
 mod provider;
 mod signature;
@@ -22,9 +26,11 @@ mod value;
 
 pub use self::{
     code::Code,
-    engine::{Binary, Engine},
+    engine::{Binary, Engine, componentize},
+    export::Export,
     guest::{Guest, StoreData, ask},
     limits::{Limits, bytes},
     log::Log,
+    native::{Argument, Service},
     provider::{Arguments, NativeFunction, call, native_exports},
 };

@@ -16,9 +16,12 @@ use crate::kernel::{Callback, Effect, Error, Scope};
 pub(super) struct Parcel {
     values: Vec<Val>,
     objects: Vec<(Object, Passed)>,
+    /// Native code has no handles to leave in `values`. Each of its objects takes the place of one of
+    /// them, inside an `option` if it says so.
+    unplaced: Vec<(usize, Object, bool)>,
 }
 
-enum Object {
+pub(super) enum Object {
     Callback(Callback),
     Effect(Effect),
     Scope(Scope),
@@ -36,7 +39,24 @@ pub(super) struct Lent(Vec<ResourceAny>);
 impl Parcel {
     /// Values that hold no handle.
     pub fn plain(values: Vec<Val>) -> Self {
-        Self { values, objects: Vec::new() }
+        Self { values, objects: Vec::new(), unplaced: Vec::new() }
+    }
+
+    pub fn push(&mut self, value: Val) {
+        self.values.push(value);
+    }
+
+    /// A scope is lent, and any other object is given.
+    pub fn push_object(&mut self, object: Object, optional: bool) {
+        self.unplaced.push((self.values.len(), object, optional));
+        self.values.push(Val::Option(None));
+    }
+
+    /// The values, and the effect among them if there is one.
+    pub fn into_effect(self) -> (Vec<Val>, Option<Effect>) {
+        let effect =
+            |(object, _)| if let Object::Effect(effect) = object { Some(effect) } else { None };
+        (self.values, self.objects.into_iter().find_map(effect))
     }
 
     pub fn into_plain(self) -> Result<Vec<Val>, Error> {
@@ -55,7 +75,7 @@ impl Parcel {
             objects.push((Object::take(store.as_context_mut(), *handle)?, passed));
             Ok(())
         })?;
-        Ok(Self { values, objects })
+        Ok(Self { values, objects, unplaced: Vec::new() })
     }
 
     pub fn unpack<T: StoreData>(
@@ -71,6 +91,13 @@ impl Parcel {
                 lent.extend((passed == Passed::Borrowed).then_some(*handle));
                 Ok(())
             })?;
+        }
+        for (at, object, optional) in self.unplaced {
+            let is_lent = matches!(object, Object::Scope(_));
+            let handle = object.put(store.as_context_mut())?;
+            lent.extend(is_lent.then_some(handle));
+            let value = Val::Resource(handle);
+            self.values[at] = if optional { Val::Option(Some(value.into())) } else { value };
         }
         Ok((self.values, Lent(lent)))
     }

@@ -1,11 +1,15 @@
 //! Whoever serves a service's functions: a guest, or native code.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use futures::future::BoxFuture;
-use wasmtime::component::{ComponentExportIndex, Val, types::ComponentFunc};
+use wasmtime::component::{Val, types::ComponentFunc};
 
 use super::{
+    Export,
     instance::{Mailbox, Request},
     parcel::Parcel,
     value,
@@ -18,13 +22,8 @@ pub type NativeFunction =
 
 /// What a running plugin exports to the kernel, for its consumers to find.
 pub(super) enum Provider {
-    Guest { mailbox: Mailbox, functions: Arc<HashMap<String, Function>> },
+    Guest { mailbox: Mailbox, functions: Arc<BTreeMap<String, Export>> },
     Native(HashMap<String, NativeFunction>),
-}
-
-pub(super) struct Function {
-    pub index: ComponentExportIndex,
-    pub ty: ComponentFunc,
 }
 
 pub(super) fn function_key(service: &Interface, function: &str) -> String {
@@ -40,6 +39,14 @@ pub fn native_exports(service: &Interface, functions: Vec<(String, NativeFunctio
 
 fn provider(call: &Call) -> Option<&Provider> {
     call.scope().exports()?.downcast_ref()
+}
+
+/// None for a function that is missing, or that is native.
+pub(super) fn type_of(call: &Call, key: &str) -> Option<ComponentFunc> {
+    match provider(call)? {
+        Provider::Guest { functions, .. } => Some(functions.get(key)?.ty.clone()),
+        Provider::Native(_) => None,
+    }
 }
 
 /// Calls a function of the plugin that `call` has entered.
@@ -90,12 +97,8 @@ pub async fn call(
         )));
     };
     let key = function_key(&export, function);
-    let ty = match provider(&call) {
-        Some(Provider::Guest { functions, .. }) => functions.get(&key).map(|function| &function.ty),
-        _ => None,
-    };
-    let values = match (ty, arguments) {
-        (Some(ty), arguments) => value::arguments(ty, arguments),
+    let values = match (type_of(&call, &key), arguments) {
+        (Some(ty), arguments) => value::arguments(&ty, arguments),
         (None, Arguments::Values(values)) => Ok(values),
         (None, Arguments::Wave(_)) => Err("it is native, and has no types to read text by".into()),
     };

@@ -32,11 +32,16 @@ pub(super) fn is_host_interface(name: &str, host: fn(&str) -> bool) -> bool {
     name.starts_with(KERNEL) || host(name)
 }
 
-/// Returns the imported and the exported services. `host` tells which imports the host serves.
-pub(super) fn services(
-    component: &Component,
-    host: fn(&str) -> bool,
-) -> Result<(Vec<Service>, Vec<Service>)> {
+/// What a component injects and provides.
+pub(super) struct Services {
+    pub imports: Vec<Service>,
+    pub exports: Vec<Service>,
+    /// Why one of its exports is not among those.
+    pub unfit: Option<anyhow::Error>,
+}
+
+/// `host` tells which imports the host serves.
+pub(super) fn services(component: &Component, host: fn(&str) -> bool) -> Result<Services> {
     let (engine, ty) = (component.engine(), component.component_type());
     let mut writer = Writer { engine, resources: Vec::new() };
     for (name, import) in ty.imports(engine).filter(|(name, _)| name.starts_with(KERNEL)) {
@@ -54,7 +59,12 @@ pub(super) fn services(
         ty.imports(engine).filter(|(name, _)| foreign(name)).map(|(name, item)| (name, item.ty));
     let exports =
         ty.exports(engine).filter(|(name, _)| foreign(name)).map(|(name, item)| (name, item.ty));
-    Ok((writer.services(imports)?, writer.services(exports)?))
+    let (imports, mut unfit) = (writer.services(imports).collect::<Result<_>>()?, None);
+    let exports = writer
+        .services(exports)
+        .filter_map(|export| export.map_err(|why| unfit = Some(why)).ok())
+        .collect();
+    Ok(Services { imports, exports, unfit })
 }
 
 struct Writer<'a> {
@@ -67,16 +77,14 @@ impl Writer<'_> {
     fn services<'a>(
         &self,
         items: impl Iterator<Item = (&'a str, ComponentItem)>,
-    ) -> Result<Vec<Service>> {
-        let mut services = Vec::new();
-        for (name, item) in items {
-            if let ComponentItem::ComponentInstance(instance) = item {
-                services.push(self.service(name, &instance)?);
-            }
-        }
+    ) -> impl Iterator<Item = Result<Service>> {
+        let services = items.filter_map(|(name, item)| match item {
+            ComponentItem::ComponentInstance(instance) => Some(self.service(name, &instance)),
+            _ => None,
+        });
         // An interface of types alone needs no provider.
-        services.retain(|service| !service.functions.is_empty());
-        Ok(services)
+        services
+            .filter(|service| !service.as_ref().is_ok_and(|service| service.functions.is_empty()))
     }
 
     fn service(&self, name: &str, instance: &ComponentInstance) -> Result<Service> {

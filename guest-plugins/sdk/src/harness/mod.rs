@@ -10,8 +10,8 @@ use serde_json::Value;
 
 pub use self::{call::*, conversation::*, log::*, model::*, turn::*};
 pub use crate::bindings::cordis::harness::{
-    agent_loop, agents, compaction, files, jobs, llm, llm_registry, log_store, prompt, sessions,
-    shell, tool_registry, tools, types::*,
+    agent_loop, agents, compaction, files, jobs, llm, llm_registry, log_store, prompt, scripts,
+    sessions, shell, tool_registry, tools, types::*,
 };
 use crate::events::Event;
 

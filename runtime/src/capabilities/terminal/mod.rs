@@ -71,6 +71,11 @@ impl Drop for Wanted<'_> {
     }
 }
 
+/// Whether the answer to a question is a yes.
+pub fn is_yes(answer: Option<String>) -> bool {
+    answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 impl Terminal {
     /// Takes charge of the standard streams. Nothing is read until someone asks.
     pub fn open(home: &Home) -> io::Result<Arc<Self>> {
@@ -105,9 +110,9 @@ impl Terminal {
         })
     }
 
-    /// Keeps a chat waiting for its first line, for a command that wants the plugins up and idle.
-    pub fn withhold_input(&self) {
-        self.withheld.store(true, Relaxed);
+    /// Keeps the input from all plugins: a chat waits for its first line, and a question gets no answer.
+    pub fn withhold_input(&self, withheld: bool) {
+        self.withheld.store(withheld, Relaxed);
     }
 
     /// Whether some output could not be written.
@@ -117,6 +122,9 @@ impl Terminal {
 
     /// Shows `details` and `prompt` in full, and reads the answer. None means that nobody answered.
     pub async fn ask(&self, details: &[Span], prompt: &str) -> Option<String> {
+        if self.withheld.load(Relaxed) {
+            return None;
+        }
         self.wanted.send_modify(|questions| *questions += 1);
         let _wanted = Wanted(&self.wanted);
         let mut input = self.input.lock().await;

@@ -1,0 +1,181 @@
+//! One call into the script, and all that it waits for.
+//!
+//! The host tells calls apart by the guest task that makes them, but JavaScript has one queue of
+//! jobs for all. So a request or a timer belongs to the call during which it was made, is awaited
+//! there, and resumes the script there. That is what carries a call's realms and its cancel signal
+//! across an `await`. What is left when the call returns goes on by itself.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    future::pending,
+    pin::pin,
+    rc::Rc,
+};
+
+use cordis_sdk::{Callback, Error, Result, clock, context, log, spawn};
+use futures::{
+    FutureExt, StreamExt,
+    channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    future::LocalBoxFuture,
+    select_biased,
+    stream::FuturesUnordered,
+};
+
+use crate::engine::{self, Reply};
+
+type Request = LocalBoxFuture<'static, (u32, Result<Reply>)>;
+
+enum Message {
+    Request(Request),
+    SetTimer(u32, u64),
+    ClearTimer(u32),
+    Settle(Result<String>),
+}
+
+struct Task {
+    id: u32,
+    inbox: UnboundedReceiver<Message>,
+    requests: FuturesUnordered<Request>,
+    /// Each timer's deadline.
+    timers: BTreeMap<u32, u64>,
+}
+
+struct Address {
+    inbox: UnboundedSender<Message>,
+    next: Option<Rc<Callback>>,
+}
+
+thread_local! {
+    static TASKS: RefCell<BTreeMap<u32, Address>> = RefCell::default();
+    /// The task that the script is running in, and the last to be made. There is no task 0.
+    static CURRENT: Cell<u32> = const { Cell::new(0) };
+    static LAST: Cell<u32> = const { Cell::new(0) };
+}
+
+/// While the manifest is read there is no task, and the message is dropped.
+fn send(task: u32, message: Message) {
+    TASKS
+        .with_borrow(|tasks| drop(tasks.get(&task).map(|task| task.inbox.unbounded_send(message))));
+}
+
+pub fn is_running() -> bool {
+    CURRENT.get() != 0
+}
+
+pub fn begin(ticket: u32, request: impl Future<Output = Result<Reply>> + 'static) {
+    send(CURRENT.get(), Message::Request(request.map(move |reply| (ticket, reply)).boxed_local()));
+}
+
+pub fn set_timer(id: u32, delay: u64) {
+    send(CURRENT.get(), Message::SetTimer(id, clock::now() + delay));
+}
+
+pub fn clear_timer(id: u32) {
+    let all: Vec<u32> = TASKS.with_borrow(|tasks| tasks.keys().copied().collect());
+    all.into_iter().for_each(|task| send(task, Message::ClearTimer(id)));
+}
+
+pub fn settle(task: u32, result: Result<String>) {
+    send(task, Message::Settle(result));
+}
+
+pub fn next_of(task: u32) -> Option<Rc<Callback>> {
+    TASKS.with_borrow(|tasks| tasks.get(&task)?.next.clone())
+}
+
+/// Runs the script from `start` until it settles the call.
+pub async fn run(next: Option<Callback>, start: impl FnOnce(u32) -> Result<()>) -> Result<String> {
+    LAST.set(LAST.get().wrapping_add(1).max(1));
+    let ((sender, inbox), id) = (mpsc::unbounded(), LAST.get());
+    TASKS.with_borrow_mut(|tasks| {
+        tasks.insert(id, Address { inbox: sender, next: next.map(Rc::new) })
+    });
+    let mut task = Task { id, inbox, requests: FuturesUnordered::new(), timers: BTreeMap::new() };
+    task.resume(|| start(id))?;
+    let result = select_biased! {
+        result = task.until_settled().fuse() => result?,
+        _ = context::cancelled(0).fuse() => Err(Error::Cancelled),
+    };
+    if result == Err(Error::Cancelled) {
+        return task.abandon().and(result);
+    }
+    if !task.is_idle() {
+        spawn(async move {
+            while !task.is_idle() {
+                let _ = task.step().await.inspect_err(|error| log!(Error, "{}", error.message()));
+            }
+        });
+    }
+    result
+}
+
+impl Task {
+    fn resume(&self, script: impl FnOnce() -> Result<()>) -> Result<()> {
+        CURRENT.set(self.id);
+        (script(), CURRENT.set(0)).0
+    }
+
+    fn is_idle(&mut self) -> bool {
+        while let Some(Some(message)) = self.inbox.next().now_or_never() {
+            self.receive(message);
+        }
+        self.requests.is_empty() && self.timers.is_empty()
+    }
+
+    async fn until_settled(&mut self) -> Result<Result<String>> {
+        loop {
+            if let Some(result) = self.step().await? {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Waits for one thing to happen. Returns the call's result, if that is it.
+    async fn step(&mut self) -> Result<Option<Result<String>>> {
+        let first = self.timers.iter().map(|(&id, &deadline)| (deadline, id)).min();
+        let mut timer = pin!(
+            async {
+                let Some((deadline, id)) = first else { return pending().await };
+                (id, clock::sleep(deadline.saturating_sub(clock::now())).await)
+            }
+            .fuse()
+        );
+        select_biased! {
+            message = self.inbox.select_next_some() => return Ok(self.receive(message)),
+            (ticket, reply) = self.requests.select_next_some() => self.resume(|| engine::complete(ticket, reply))?,
+            (id, slept) = timer => match slept {
+                // The call that set it is over, and what has been cancelled is that call's turn.
+                Err(Error::Cancelled) if !context::is_cancelled() => {}
+                Err(Error::Cancelled) => return Ok(Some(Err(Error::Cancelled))),
+                slept => {
+                    self.timers.remove(&id);
+                    self.resume(|| engine::fire(id, slept.is_ok())).and(slept)?;
+                }
+            },
+        }
+        Ok(None)
+    }
+
+    fn receive(&mut self, message: Message) -> Option<Result<String>> {
+        match message {
+            Message::Request(request) => self.requests.push(request),
+            Message::SetTimer(id, deadline) => drop(self.timers.insert(id, deadline)),
+            Message::ClearTimer(id) => drop(self.timers.remove(&id)),
+            Message::Settle(result) => return Some(result),
+        }
+        None
+    }
+
+    /// Nothing of a cancelled call goes on.
+    fn abandon(mut self) -> Result<()> {
+        self.is_idle();
+        self.timers.keys().try_for_each(|&id| engine::fire(id, false))
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        drop(TASKS.with_borrow_mut(|tasks| tasks.remove(&self.id)));
+    }
+}

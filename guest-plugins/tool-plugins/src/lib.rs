@@ -1,0 +1,107 @@
+//! Lets the model extend itself with scripts. Each is a child of this plugin that is bound to one
+//! conversation, and has no grants but those that the user has said yes to.
+
+mod mounts;
+mod stored;
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+use cordis_sdk::{
+    Error, NoConfig, Offer, Result, events,
+    harness::{self, PreStep, Said, SessionClosed},
+    provide, tool,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use self::{mounts::Mounts, stored::Script};
+
+cordis_sdk::plugin!(apply, {
+    "description": "Lets the model mount scripts of its own",
+    "skippable": true,
+    "grants": {
+        "mount": true,
+        "provide": ["cordis:harness/scripts"],
+        "use": ["cordis:harness/sessions", "cordis:harness/tools"],
+        "guard": ["agent/pre-step"],
+        "listen": ["session/closed"],
+    },
+    "limits": { "calls": 4096, "children": 4096, "effects": 8192 },
+});
+provide!(scripts, Scripts);
+
+const MOUNT: &str = "Give yourself new tools, from a sandboxed JavaScript module: export function \
+    apply(ctx) { ctx.tools.register({ name, description, parameters: JSON_SCHEMA, async execute(args) \
+    { return text } }) }";
+
+thread_local! {
+    static MOUNTS: RefCell<BTreeMap<String, Rc<Mounts>>> = RefCell::default();
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Mount {
+    name: String,
+    source: String,
+    /// Needs the user's yes: fs: [{path, access}] for ctx.fs, or http: [{url}] for fetch.
+    grants: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Unmount {
+    name: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct List {}
+
+async fn apply(_: NoConfig) -> Result<()> {
+    events::intercept(async |mut step: PreStep, next| {
+        // A forked subagent has its parent's notes, and sees its parent's scripts already.
+        if step.step == 1
+            && harness::lineage().len() == 1
+            && !MOUNTS.with_borrow(|all| all.contains_key(&step.session))
+        {
+            let failures = own()?.restore().await?;
+            step.messages.extend(failures.into_iter().map(|failure| Said::by("plugins", failure)));
+        }
+        next.run(&step).await
+    })?;
+    events::on(async |SessionClosed { session }| {
+        if let Some(mounts) = MOUNTS.with_borrow_mut(|all| all.remove(&session)) {
+            mounts.close().await;
+        }
+        Ok(())
+    })?;
+    let mount = async |Mount { name, source, grants }| {
+        own()?.mount(name, Script { source, grants: grants.unwrap_or_default() }).await
+    };
+    tool("plugin_mount", MOUNT, mount).await?;
+    let unmount = async |Unmount { name }| own()?.unmount(&name).await;
+    tool("plugin_unmount", "Remove a plugin that you have mounted.", unmount).await?;
+    Offer::SAFE
+        .tool("plugin_list", "List the plugins that you have mounted.", async |List {}| {
+            Ok(own()?.list())
+        })
+        .await?;
+    Ok(())
+}
+
+/// Those of the calling conversation.
+fn own() -> Result<Rc<Mounts>> {
+    let session = harness::conversation();
+    let session = session.ok_or_else(|| {
+        Error::failed("this works only in a conversation. To try a script, use --plugin FILE")
+    })?;
+    Ok(MOUNTS.with_borrow_mut(|all| {
+        all.entry(session.clone()).or_insert_with(|| Mounts::new(session).into()).clone()
+    }))
+}
+
+struct Scripts;
+
+impl provide::scripts::Guest for Scripts {
+    async fn find(session: Option<String>, name: String) -> Result<String> {
+        Ok(serde_json::to_string(&stored::find(session, &name).await?)?)
+    }
+}

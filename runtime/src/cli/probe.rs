@@ -1,0 +1,51 @@
+//! `runtime call` and `runtime dispatch`, which try a running tree from outside.
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::Value;
+
+use super::{args::Dispatch, print};
+use crate::{
+    Val,
+    capabilities::Machine,
+    kernel::Kernel,
+    wasm::{self, Arguments},
+};
+
+pub(super) async fn call(
+    kernel: &Kernel,
+    machine: &Machine,
+    service: &str,
+    function: &str,
+    arguments: Vec<String>,
+) -> Result<u8> {
+    let result =
+        wasm::call(&kernel.outside(), service, function, Arguments::Wave(arguments)).await?;
+    if let Some(value) = &result {
+        print(machine, &(value.to_wave().map_err(|error| anyhow!("{error:#}"))? + "\n"))?;
+    }
+    Ok(u8::from(matches!(result, Some(Val::Result(Err(_))))))
+}
+
+pub(super) async fn dispatch(
+    kernel: &Kernel,
+    machine: &Machine,
+    mode: Dispatch,
+    event: &str,
+    payload: Value,
+) -> Result<u8> {
+    let (call, payload) = (kernel.outside(), payload.to_string().into());
+    let answer = match mode {
+        Dispatch::Emit => call.emit(event, payload).await.map(|()| None)?,
+        Dispatch::Parallel => match call.parallel(event, payload).await {
+            Ok(()) => None,
+            Err(errors) => {
+                bail!(errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+            }
+        },
+        Dispatch::Serial => {
+            Some(call.serial(event, payload).await?.unwrap_or_else(|| "null".into()))
+        }
+        Dispatch::Waterfall => Some(call.waterfall(event, payload, None, false).await?),
+    };
+    answer.map_or(Ok(()), |answer| print(machine, &format!("{answer}\n"))).map(|()| 0)
+}
