@@ -33,13 +33,15 @@ test *args:
     cargo test --locked --package cordis-schema "$@"
     cargo test --locked "$@"
 
-# Install the tools for TypeScript and Python, without which their tests are skipped
+# Install the tools for TypeScript, Python, MCP and the browser, without which their tests are skipped
 toolchains:
     #!/usr/bin/env bash
     set -euo pipefail
-    mkdir -p "$CORDIS_TOOLS/node"
+    mkdir -p "$CORDIS_TOOLS"/{node,clients}
     cp templates/ts/package.json "$CORDIS_TOOLS/node"
     npm install --prefix "$CORDIS_TOOLS/node" --no-audit --no-fund --loglevel error
+    cp tests/package.json "$CORDIS_TOOLS/clients"
+    npm install --prefix "$CORDIS_TOOLS/clients" --no-audit --no-fund --loglevel error
     python3 -m venv "$CORDIS_TOOLS/python"
     "$CORDIS_TOOLS/python/bin/pip" install --quiet -r templates/python/requirements.txt -r tests/requirements.txt
 
@@ -61,6 +63,7 @@ lint-others:
     cargo run --quiet --locked -- new "$scratch/ts" --lang ts 2>/dev/null
     (cd "$scratch/ts" && jco guest-types wit --quiet --out-dir bindings && tsc)
     tsc --project sdk/tsconfig.json
+    tsc --project runtime/src/bridges/web/page/tsconfig.json
 
 # Measure the release build
 bench:

@@ -76,7 +76,7 @@ fn a_trace_says_who_denied_a_call_and_who_changed_what() {
     for line in [
         "[deny_rm] tools/pre-execute: passed it on",
         "[cli] approval/request: answered true (serial from approval, ",
-        "[p] tools/post-execute: changed the payload to {",
+        "[p] tools/post-execute: changed payload.",
     ] {
         assert_has(&allowed, line);
     }

@@ -6,16 +6,14 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, future::ready};
 use serde_json::Value;
 use wasmtime::component::Val;
 
 use crate::{
+    bridges,
     capabilities::{Home, Machine, terminal::Terminal},
-    kernel::{
-        self, Authority, Bounds, Call, Callback, Entered, Exports, Handler, Interface, Json,
-        Kernel, ListenOptions, Node, Plugin, Spec,
-    },
+    kernel::{self, Authority, Bounds, Call, Entered, Interface, Kernel, Node, Spec},
     loader::{Base, Loader, Mounted, Sources},
     wasm::{self, Arguments, NativeFunction},
 };
@@ -43,6 +41,7 @@ impl Runtime {
         let loader = Loader::new(
             Sources { base, ..Sources::default() },
             Machine::new(workspace, home, terminal),
+            bridges::ALL,
         )?;
         let (config, kernel) = (loader.load(&()).await?, Kernel::default());
         loader.admit(&config, async |_, _| false).await?;
@@ -103,7 +102,12 @@ impl Runtime {
         event: &str,
         listener: impl Fn(Value) + Send + Sync + 'static,
     ) -> Result<()> {
-        let plugin = Listening { event: event.into(), listener: Arc::new(listener) };
+        let (name, listener) = (event.to_owned(), Arc::new(listener));
+        let plugin = move |call: Call| {
+            let listener = listener.clone();
+            let hear = move |_, payload| ready(Ok(listener(payload)));
+            ready(call.scope().hear(&name, 0, hear).map(drop))
+        };
         let authority =
             Authority { privileged: true, listens: vec![event.into()], ..Authority::default() };
         self.add(Spec { authority, ..Spec::new(id, Bounds::NONE, Arc::new(plugin)) }).await
@@ -177,37 +181,5 @@ impl Service {
     {
         self.functions.push((name.into(), Box::new(move |arguments| body(arguments).boxed())));
         self
-    }
-}
-
-#[derive(Clone)]
-struct Listening {
-    event: String,
-    listener: Arc<dyn Fn(Value) + Send + Sync>,
-}
-
-impl Plugin for Listening {
-    fn start(&self, call: Call) -> BoxFuture<'_, kernel::Result<Exports>> {
-        let scope = call.scope();
-        let added = scope.on(
-            &self.event,
-            &Callback::new(scope.clone(), self.clone()),
-            ListenOptions::default(),
-        );
-        futures::future::ready(added.map(|_| Arc::new(()) as Exports)).boxed()
-    }
-}
-
-impl Handler for Listening {
-    fn handle(
-        &self,
-        _: Entered,
-        payload: Json,
-        _: Option<Callback>,
-    ) -> BoxFuture<'_, kernel::Result<Json>> {
-        let payload = payload
-            .parse()
-            .map_err(|error| kernel::Error::Failed(format!("the payload is not JSON: {error}")));
-        futures::future::ready(payload.map(&*self.listener).map(|()| "null".into())).boxed()
     }
 }

@@ -1,10 +1,11 @@
 //! A plugin runtime in which every plugin is a sandboxed WebAssembly component.
 //!
 //! To embed it, start with [`Runtime`]. Each of the parts under it depends only on those before it:
-//! [`kernel`], [`wasm`], [`capabilities`] and [`loader`]. `docs/architecture.md` has the picture.
+//! [`kernel`], [`wasm`], [`capabilities`], [`loader`] and the bridges. `docs/architecture.md` has the picture.
 
 #![warn(missing_docs)]
 
+mod bridges;
 pub mod capabilities;
 #[doc(hidden)]
 pub mod cli;

@@ -17,7 +17,7 @@ use rustix::{
     process::{Pid, Signal, ioctl_tiocsctty, kill_process, setsid},
 };
 
-use super::assert_has;
+use super::{assert_has, http::Api};
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -84,13 +84,13 @@ pub struct Ended {
 }
 
 impl Live {
-    pub fn start(mut command: Command) -> Self {
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+    pub fn start(command: Command) -> Self {
+        Self::with_input(command, Stdio::piped())
+    }
+
+    pub fn with_input(mut command: Command, input: Stdio) -> Self {
+        let mut child =
+            command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let streams = [
             Stream::follow(child.stdout.take().unwrap()),
             Stream::follow(child.stderr.take().unwrap()),
@@ -145,6 +145,26 @@ impl Live {
         self
     }
 
+    /// Waits for `start` on either stream, and returns the rest of that line.
+    #[track_caller]
+    pub fn line_after(&mut self, start: &str) -> String {
+        let before = self.streams[0].seen;
+        self.expect(start);
+        let stream = &self.streams[usize::from(self.streams[0].seen == before)];
+        eventually(|| Some(stream.text()[stream.seen..].split_once('\n')?.0.to_owned())).unwrap()
+    }
+
+    /// Waits until its server is up.
+    #[track_caller]
+    pub fn api(&mut self) -> Api {
+        Api::at(&self.line_after("listening on "))
+    }
+
+    pub fn close_input(&mut self) -> &mut Self {
+        self.input = None;
+        self
+    }
+
     /// Waits until the terminal shows something, and returns how it then looks.
     #[track_caller]
     pub fn until(&self, shows: impl Fn(&str) -> bool) -> vt100::Screen {
@@ -181,8 +201,7 @@ impl Live {
     /// Closes the input, and waits for the exit.
     #[track_caller]
     pub fn end(&mut self) -> Ended {
-        self.input = None;
-        self.wait()
+        self.close_input().wait()
     }
 
     #[track_caller]

@@ -3,6 +3,7 @@
 
 #[path = "../../runtime/build/guests.rs"]
 pub mod guests;
+pub mod http;
 mod live;
 mod project;
 pub mod server;
@@ -22,7 +23,7 @@ use tempfile::TempDir;
 
 pub use self::{
     live::{Ended, Live, eventually},
-    project::Project,
+    project::{Project, peer},
     wire::essence,
 };
 
@@ -219,6 +220,13 @@ impl World {
 
     pub fn start(&self, args: &[&str]) -> Live {
         Live::start(self.command(args))
+    }
+
+    /// Starts a server on a free port.
+    pub fn serve(&self, args: &[&str]) -> (Live, http::Api) {
+        let mut live = self.start(&[args, &["--port", "0"]].concat());
+        let api = live.api();
+        (live, api)
     }
 
     /// Runs to the end, with no input.

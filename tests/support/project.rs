@@ -14,6 +14,26 @@ fn tool(path: &str) -> String {
     toolchain::tools().join(path).display().to_string()
 }
 
+/// The command that runs a program in `tests/peers`. None if the official SDKs are not here.
+pub fn peer(file: &str) -> Option<Command> {
+    let source = format!("{ROOT}/tests/peers/{file}");
+    if file.ends_with(".py") {
+        let mut python = Command::new(tool("python/bin/python3"));
+        python.arg(source);
+        return have(&tool("python/bin/pip"), &["show", "mcp"]).then_some(python);
+    }
+    // Node looks for packages beside the module, which this way is in the tools' folder.
+    let mut node = Command::new("node");
+    node.current_dir(tool("clients")).args([
+        "--input-type=module",
+        "--eval",
+        &fs::read_to_string(&source).unwrap(),
+        "--",
+        file,
+    ]);
+    have(&tool("clients/node_modules/.bin/playwright-core"), &["--version"]).then_some(node)
+}
+
 impl Project {
     /// None if the language's tools are not here.
     pub fn new(language: &'static str) -> Option<Self> {

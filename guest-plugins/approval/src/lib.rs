@@ -43,11 +43,11 @@ async fn apply(config: Config) -> Result<()> {
 }
 
 async fn vet(config: &Config, event: PreExecute, next: Next<PreExecute>) -> Result<Decision> {
-    let warning = events::serial(&ApprovalWarning { call: event.call.clone() }).await?;
-    if warning.is_none() && !config.tools.contains(&event.call.name) {
+    let danger = events::serial(&ApprovalWarning { call: event.call.clone() }).await?;
+    if danger.is_none() && !config.tools.contains(&event.call.name) {
         return next.run(&event).await;
     }
-    match ask(&event.call, warning).await? {
+    match ask(&event.call, danger.and_then(|danger| danger.warning)).await? {
         Decision::Allow => next.run(&event).await,
         refusal => Ok(refusal),
     }

@@ -89,13 +89,6 @@ async fn fork(session: String, turn: Option<u32>) -> Result<()> {
 }
 
 async fn replay(session: String, only: Option<u32>) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Place {
-        turn: u32,
-    }
-    let each = callback(async move |request: Box<RawValue>, _| match only {
-        Some(only) if serde_json::from_str::<Place>(request.get())?.turn != only => Ok(()),
-        _ => print(&format!("{request}\n")).await,
-    });
-    sessions::replay(session, each).await
+    let each = callback(async |request: Box<RawValue>, _| print(&format!("{request}\n")).await);
+    sessions::replay(session, only, None, each).await
 }

@@ -132,10 +132,16 @@ impl provide::sessions::Guest for Sessions {
         Ok(())
     }
 
-    async fn replay(id: String, each: Callback) -> Result<()> {
+    async fn replay(id: String, turn: Option<u32>, seq: Option<u64>, each: Callback) -> Result<()> {
         let (mut reader, mut log) = (Reader::new(&id).await?, Log::default());
         while let Some(Checked { event, change, .. }) = reader.next(&log).await? {
-            if let Change::Request(aside) = &change {
+            if seq.is_some_and(|seq| seq < event.seq) || turn.is_some_and(|turn| turn < log.turns) {
+                break;
+            }
+            if let Change::Request(aside) = &change
+                && seq.is_none_or(|seq| seq == event.seq)
+                && turn.is_none_or(|turn| turn == log.turns)
+            {
                 let (seq, turn, step) = (event.seq, log.turns, json!(log.step));
                 let request = log.history.request(aside.as_ref())?;
                 let place = format!(r#""seq":{seq},"turn":{turn},"step":{step}"#);

@@ -2,7 +2,7 @@
 
 use cordis_sdk::{
     NoConfig, Result, events, fail,
-    harness::{ApprovalWarning, ShellExit, ShellRequest, ShellResult, jobs, shell},
+    harness::{ApprovalWarning, Danger, ShellExit, ShellRequest, ShellResult, jobs, shell},
     lifecycle::{self, Binding},
     tool,
 };
@@ -31,11 +31,10 @@ struct Arguments {
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
-    events::answer(
-        async |ApprovalWarning { call }| {
-            if call.name == "bash" { shell::warning().await } else { Ok(None) }
-        },
-    )?;
+    events::answer(async |ApprovalWarning { call }| {
+        let warning = if call.name == "bash" { shell::warning().await? } else { None };
+        Ok(warning.is_some().then_some(Danger { warning }))
+    })?;
     tool("bash", "Run a shell command.", bash).await?;
     Ok(())
 }

@@ -57,6 +57,7 @@ impl provide::tool_registry::Guest for Tools {
 
 impl provide::tools::Guest for Tools {
     async fn schemas() -> Result<Vec<Tool>> {
+        registry::gather(None).await;
         Ok(registry::usable().into_values().map(|registered| registered.tool.clone()).collect())
     }
 

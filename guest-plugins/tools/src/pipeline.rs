@@ -69,7 +69,12 @@ async fn body(tool: &Registered, call: CheckedCall) -> Output {
 
 async fn find(name: &str) -> Result<Rc<Registered>> {
     lifecycle::settled().await;
-    match registry::holders().remove(name) {
+    let mut holder = registry::holder(name);
+    if holder.is_none() {
+        registry::gather(Some(name)).await;
+        holder = registry::holder(name);
+    }
+    match holder {
         Some(Holder::Up(tool)) => Ok(tool),
         Some(Holder::Down(owner)) => {
             fail!("the tool `{name}` is unavailable: `{owner}` is not running")

@@ -2,16 +2,16 @@
 //! and counted.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
 };
 
 use cordis_sdk::{
-    Callback, Effect, Error, Registry, Result, Scope, Value, fail,
-    harness::Tool,
+    Callback, Effect, Error, Registry, Result, Scope, Value, events, fail,
+    harness::{Tool, ToolsChanged, ToolsWanted},
     lifecycle::{self, State},
-    log,
+    log, spawn,
 };
 
 const MAX_NAME: usize = 64;
@@ -31,6 +31,7 @@ thread_local! {
     static RESERVED: RefCell<BTreeSet<(String, String)>> = RefCell::default();
     /// The entries that the user has been told have lost a name.
     static WARNED: RefCell<BTreeSet<String>> = RefCell::default();
+    static IS_ANNOUNCING: Cell<bool> = const { Cell::new(false) };
 }
 
 fn size(tool: &Tool) -> usize {
@@ -72,13 +73,29 @@ pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect>
     let (realm, is_scoped) =
         (tool.realm.clone(), tool.realm.is_some() || !scope.realms().is_empty());
     // A name that only some conversations have is not kept from the others.
-    let removed = if is_scoped { |_: &Registered| {} } else { reserve };
-    TOOLS.with(|tools| {
-        tools.add_then(scope, &label, realm, Registered { owner, tool, body }, removed)
-    })
+    let removed = if is_scoped { |_: &Registered| announce() } else { reserve };
+    let added = Registered { owner, tool, body };
+    TOOLS.with(|tools| tools.add_then(scope, &label, realm, added, removed)).inspect(|_| announce())
+}
+
+/// Emits `tools/changed`, once for all that change together.
+fn announce() {
+    if !IS_ANNOUNCING.replace(true) {
+        spawn(async {
+            IS_ANNOUNCING.set(false);
+            // What becomes of a listener is not our business.
+            let _ = events::emit(&ToolsChanged {}).await;
+        });
+    }
+}
+
+/// Waits for the plugins that have started and are still fetching their tools.
+pub async fn gather(name: Option<&str>) {
+    let _ = events::parallel(&ToolsWanted { name: name.map(str::to_owned) }).await;
 }
 
 fn reserve(Registered { owner, tool, .. }: &Registered) {
+    announce();
     // A plugin that is still running has given the name up.
     if lifecycle::lookup(owner)
         .is_some_and(|entry| !matches!(entry.state, State::Active | State::Loading))
@@ -93,28 +110,37 @@ pub enum Holder {
     Down(String),
 }
 
-/// Each name goes to the entry that comes first in the file.
-pub fn holders() -> BTreeMap<String, Holder> {
+pub fn holder(name: &str) -> Option<Holder> {
+    holders(|other| other == name).into_values().next()
+}
+
+/// Each name that `is_wanted` goes to the entry that comes first in the file.
+fn holders(is_wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Holder> {
     let reserved = RESERVED.with_borrow_mut(|reserved| {
         reserved.retain(|(owner, _)| {
             lifecycle::lookup(owner).is_some_and(|entry| entry.state != State::Active)
         });
         reserved.clone()
     });
-    let up = TOOLS
-        .with(Registry::items)
-        .into_iter()
-        .map(|tool| (tool.tool.name.clone(), Holder::Up(tool)));
-    let mut claims: Vec<_> =
-        up.chain(reserved.into_iter().map(|(owner, name)| (name, Holder::Down(owner)))).collect();
-    claims.sort_by_cached_key(|(_, holder)| {
+    let up = TOOLS.with(Registry::items).into_iter().filter(|tool| is_wanted(&tool.tool.name));
+    let down = reserved.into_iter().filter(|(_, name)| is_wanted(name));
+    let claims = up
+        .map(|tool| (tool.tool.name.clone(), Holder::Up(tool)))
+        .chain(down.map(|(owner, name)| (name, Holder::Down(owner))));
+    let position = |holder: &Holder| {
         lifecycle::lookup(holder.owner()).map_or(u32::MAX, |entry| entry.position)
-    });
+    };
     let mut holders = BTreeMap::new();
-    for (name, claim) in claims {
-        let loser = claim.owner().to_owned();
-        let winner = holders.entry(name.clone()).or_insert(claim).owner();
-        if winner != loser && WARNED.with_borrow_mut(|warned| warned.insert(loser.clone())) {
+    for (name, mut claim) in claims {
+        let Some(held) = holders.get_mut(&name) else {
+            holders.insert(name, claim);
+            continue;
+        };
+        if position(&claim) < position(held) {
+            std::mem::swap(held, &mut claim);
+        }
+        let (winner, loser) = (held.owner(), claim.owner());
+        if winner != loser && WARNED.with_borrow_mut(|warned| warned.insert(loser.into())) {
             log!(
                 Warn,
                 "`{loser}` offers the tool `{name}`, but that of `{winner}` comes first in the file and is used"
@@ -126,7 +152,7 @@ pub fn holders() -> BTreeMap<String, Holder> {
 
 pub fn usable() -> BTreeMap<String, Rc<Registered>> {
     let up = |(name, holder)| if let Holder::Up(tool) = holder { Some((name, tool)) } else { None };
-    holders().into_iter().filter_map(up).collect()
+    holders(|_| true).into_iter().filter_map(up).collect()
 }
 
 impl Holder {

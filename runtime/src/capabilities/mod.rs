@@ -66,7 +66,7 @@ impl Machine {
     }
 
     /// The value of an environment variable, unless it holds a credential.
-    fn variable(&self, name: &str) -> Option<String> {
+    pub fn variable(&self, name: &str) -> Option<String> {
         std::env::var(name).ok().filter(|_| !self.is_secret(name))
     }
 }

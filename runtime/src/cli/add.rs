@@ -15,12 +15,12 @@ use serde_json::{Map, Value, json};
 
 use super::{
     args::{Destination, Layers},
-    load, print, progress, report, serve,
+    load, loader, print, progress, report, serve,
 };
 use crate::{
     capabilities::{Machine, folder::resolve, terminal::is_yes},
     kernel::Kernel,
-    loader::{Base, CONFIG, DEFAULT_CONFIG, Inspected, Loader, Sources},
+    loader::{Base, CONFIG, DEFAULT_CONFIG, Inspected, Sources},
     wasm::Service,
 };
 
@@ -36,7 +36,7 @@ pub(super) async fn add(
     machine: &Arc<Machine>,
 ) -> Result<()> {
     let name = file.to_str().context("the file's name is not UTF-8")?;
-    let plugin = Loader::new(Sources::default(), machine.clone())?.inspect(name).await?;
+    let plugin = loader(Sources::default(), machine)?.inspect(name).await?;
     print(machine, &report::inspect(name, &plugin))?;
     let setting = |text: &String| {
         let (key, value) =
@@ -98,7 +98,7 @@ pub(super) async fn save(
         Ok(0)
     };
     let sources =
-        Sources { unwatched: true, ..Layers::default().sources(to.config.clone(), &machine.home) };
+        Sources { one_job: true, ..Layers::default().sources(to.config.clone(), &machine.home) };
     serve::idle(sources, machine, find).await?;
     machine.terminal.withhold_input(false);
     let Script { source, grants } = serde_json::from_str(&found)?;
@@ -157,7 +157,7 @@ async fn append(
     ensure!(to.yes || is_yes(machine.terminal.ask(&[], &question).await), "nothing was added");
 
     // The yes was to this entry, and not to whatever else in the file is waiting for one.
-    let before = Loader::new(named(Base::Found(config.clone())), machine.clone())?;
+    let before = loader(named(Base::Found(config.clone())), machine)?;
     let was_trusted = match before.load(&progress::Line::default()).await {
         Ok(loaded) => before.admit(&loaded, async |_, _| false).await.is_ok(),
         Err(_) => old.is_none(),

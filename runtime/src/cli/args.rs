@@ -57,6 +57,25 @@ pub(super) enum Command {
         #[command(flatten)]
         agent: Agent,
     },
+    /// Serve the page and the HTTP API in the place of the chat, and apply each save of the config
+    Web {
+        /// The list of entries [default: ./cordis.yml, or else the built-in one]
+        config: Option<PathBuf>,
+        #[command(flatten)]
+        server: Server,
+        #[command(flatten)]
+        model: Model,
+    },
+    /// Offer tools to an MCP client, through the same policies and sandbox, with no model
+    Mcp {
+        /// The list of entries. With none, there are only the tools of each --plugin
+        config: Option<PathBuf>,
+        /// Listen for streamable HTTP, and not on standard input. --port implies it
+        #[arg(long)]
+        http: bool,
+        #[command(flatten)]
+        server: Server,
+    },
     /// Validate a config without starting it, and list each entry's services and grants
     Check {
         /// The list of entries [default: ./cordis.yml, or else the built-in one]
@@ -276,7 +295,7 @@ pub(super) struct Mount {
 
 #[derive(Default, clap::Args)]
 pub(super) struct Layers {
-    /// Apply the patch profiles/NAME.yml in CORDIS_HOME, before any other
+    /// Apply a profile before any patch: web, mcp, or profiles/NAME.yml in CORDIS_HOME
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
     /// Change or insert entries from a patch file. Repeatable
@@ -303,6 +322,12 @@ pub(super) struct Agent {
     /// Approve tool calls without asking
     #[arg(long)]
     pub yes: bool,
+    #[command(flatten)]
+    pub model: Model,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Model {
     /// Stop a turn after this many requests to the model
     #[arg(long, value_name = "N")]
     pub max_steps: Option<u32>,
@@ -315,4 +340,16 @@ pub(super) struct Agent {
     /// The environment variable that holds the endpoint's key, if it needs one
     #[arg(long, value_name = "VAR")]
     pub api_key_env: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Server {
+    #[command(flatten)]
+    pub layers: Layers,
+    /// Where to listen on 127.0.0.1. 0 is any port [default: 7130, or any if that is taken]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+    /// Approve tool calls without asking
+    #[arg(long)]
+    pub yes: bool,
 }

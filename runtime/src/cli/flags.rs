@@ -4,35 +4,79 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::args::{Agent, Layers, Mount, Sessions, Tool};
+use super::args::{Agent, Layers, Model, Mount, Server, Sessions, Tool};
 use crate::{
     capabilities::Home,
-    loader::{Base, CONFIG, Override, Patch, Sources},
+    loader::{Base, CONFIG, Override, Patch, Profile, Sources},
 };
 
 /// The id of the entry that talks to the user.
 pub(super) const FRONT_END: &str = "cli";
+/// Each is the name of a profile, and the id of the entry that it adds.
+pub(super) const WEB: &str = "web";
+pub(super) const MCP: &str = "mcp";
+/// The shipped entries that `runtime mcp` keeps when it is given no config.
+const BARE: [&str; 4] = ["tools", "approval", "redact", "hmr"];
 const MODELS: [&str; 2] = ["builtin:llm-openai", "builtin:llm-anthropic"];
 
 impl Layers {
+    pub fn is_empty(&self) -> bool {
+        self.profile.is_none() && self.patch.is_empty() && self.plugin.is_empty()
+    }
     pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
         let base = match config {
             Some(file) => Base::Named(file),
             None if Path::new(CONFIG).symlink_metadata().is_ok() => Base::Found(CONFIG.into()),
             None => Base::Shipped,
         };
-        let required = |path| Patch { path, optional: false };
-        let profile =
-            self.profile.map(|name| required(home.data.join(format!("profiles/{name}.yml"))));
-        let user = Patch { path: home.data.join("patch.yml"), optional: true };
-        let patches = profile.into_iter().chain([user]).chain(self.patch.into_iter().map(required));
-        Sources { base, patches: patches.collect(), plugins: self.plugin, ..Sources::default() }
+        let mut sources = Sources { base, plugins: self.plugin, ..Sources::default() };
+        self.profile.inspect(|name| add_profile(&mut sources, name, home));
+        sources.patches.push(Patch { path: home.data.join("patch.yml"), optional: true });
+        sources.patches.extend(self.patch.into_iter().map(|path| Patch { path, optional: false }));
+        sources
+    }
+}
+
+/// The user's file of that name goes on top of a shipped profile, and before all other patches.
+fn add_profile(sources: &mut Sources, name: &str, home: &Home) {
+    let (shipped, path) = (Profile::shipped(name), home.data.join(format!("profiles/{name}.yml")));
+    sources.profiles.extend(shipped);
+    sources.patches.insert(0, Patch { path, optional: shipped.is_some() });
+}
+
+impl Server {
+    pub fn web(self, config: Option<PathBuf>, model: Model, home: &Home) -> Sources {
+        let mut sources = self.sources(WEB, config, home);
+        sources.overrides.extend(model.overrides());
+        sources
+    }
+
+    pub fn mcp(self, config: Option<PathBuf>, http: bool, home: &Home) -> Sources {
+        let (is_bare, http) = (config.is_none(), http || self.port.is_some());
+        let mut sources = self.sources(MCP, config, home);
+        if is_bare {
+            // A client may start us in any folder, so a `cordis.yml` there is not meant.
+            (sources.base, sources.only) = (Base::Shipped, &BARE);
+        }
+        sources.overrides.extend(set("--http", MCP, "http", http.then_some(true)));
+        sources
+    }
+
+    fn sources(self, id: &'static str, config: Option<PathBuf>, home: &Home) -> Sources {
+        let mut sources = self.layers.sources(config, home);
+        add_profile(&mut sources, id, home);
+        let flags = [
+            set("--port", id, "port", self.port),
+            set("--yes", id, "yes", self.yes.then_some(true)),
+        ];
+        sources.overrides.extend(flags.into_iter().flatten());
+        sources
     }
 }
 
 impl Mount {
     pub fn sources(self, home: &Home) -> Sources {
-        Sources { unwatched: true, ..self.layers.sources(self.config, home) }
+        Sources { one_job: true, ..self.layers.sources(self.config, home) }
     }
     /// The config with another front end in the place of the chat.
     fn fronted(
@@ -78,16 +122,12 @@ impl Tool {
     }
 }
 
-impl Agent {
-    pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
+impl Model {
+    fn overrides(self) -> impl Iterator<Item = Override> {
         let llm = |flag, key, value: Option<String>| {
             Some(Override { names: &MODELS, ..set(flag, "llm", key, value)? })
         };
         let overrides = [
-            set("--resume", FRONT_END, "resume", self.resume),
-            set("--continue", FRONT_END, "continue", self.r#continue.then_some(true)),
-            set("--preset", FRONT_END, "preset", self.preset),
-            set("--yes", FRONT_END, "yes", self.yes.then_some(true)),
             set("--max-steps", "loop", "maxSteps", self.max_steps),
             // The file's key was meant for the file's endpoint.
             llm("--base-url", "baseUrl", self.base_url).map(|o| Override {
@@ -98,10 +138,20 @@ impl Agent {
             llm("--model", "model", self.model),
             llm("--api-key-env", "apiKeyEnv", self.api_key_env),
         ];
-        Sources {
-            overrides: overrides.into_iter().flatten().collect(),
-            ..self.layers.sources(config, home)
-        }
+        overrides.into_iter().flatten()
+    }
+}
+
+impl Agent {
+    pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
+        let overrides = [
+            set("--resume", FRONT_END, "resume", self.resume),
+            set("--continue", FRONT_END, "continue", self.r#continue.then_some(true)),
+            set("--preset", FRONT_END, "preset", self.preset),
+            set("--yes", FRONT_END, "yes", self.yes.then_some(true)),
+        ];
+        let overrides = overrides.into_iter().flatten().chain(self.model.overrides()).collect();
+        Sources { overrides, ..self.layers.sources(config, home) }
     }
 
     pub fn one_turn(
@@ -111,7 +161,7 @@ impl Agent {
         json: bool,
         home: &Home,
     ) -> Sources {
-        let mut sources = Sources { unwatched: true, ..self.sources(config, home) };
+        let mut sources = Sources { one_job: true, ..self.sources(config, home) };
         sources.overrides.extend(set("`runtime run`", FRONT_END, "prompt", Some(prompt)));
         sources.overrides.extend(set("--json", FRONT_END, "json", json.then_some(true)));
         sources

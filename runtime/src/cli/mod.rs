@@ -22,8 +22,12 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use clap::{CommandFactory, Parser};
 
-use self::args::{Args, Command};
+use self::{
+    args::{Args, Command},
+    flags::{FRONT_END, MCP, WEB},
+};
 use crate::{
+    bridges,
     capabilities::{
         Home, Machine, graph,
         terminal::{Channel, Style, Terminal},
@@ -91,7 +95,17 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
     let home = &machine.home;
     match command {
         Command::Serve { config, agent } => {
-            serve::serve(agent.sources(config, home), &machine).await
+            serve::serve(agent.sources(config, home), FRONT_END, &machine).await
+        }
+        Command::Web { config, server, model } => {
+            serve::serve(server.web(config, model, home), WEB, &machine).await
+        }
+        Command::Mcp { config, http, server } => {
+            ensure!(
+                config.is_some() || !server.layers.is_empty(),
+                "there are no tools to offer. Name a config, or a plugin with --plugin FILE"
+            );
+            serve::serve(server.mcp(config, http, home), MCP, &machine).await
         }
         Command::Run { prompt, config, json, agent } => {
             let prompt =
@@ -124,12 +138,10 @@ async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
             print(&machine, &text).map(|()| u8::from(!all_start))
         }
         Command::Config { config, layers } => {
-            print(&machine, &Loader::new(layers.sources(config, home), machine.clone())?.show()?)
-                .map(|()| 0)
+            print(&machine, &loader(layers.sources(config, home), &machine)?.show()?).map(|()| 0)
         }
         Command::Inspect { plugin } => {
-            let inspected =
-                Loader::new(Sources::default(), machine.clone())?.inspect(&plugin).await?;
+            let inspected = loader(Sources::default(), &machine)?.inspect(&plugin).await?;
             print(&machine, &report::inspect(&plugin, &inspected))?;
             Ok(0)
         }
@@ -168,8 +180,12 @@ fn piped_prompt(machine: &Machine) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into())
 }
 
+fn loader(sources: Sources, machine: &Arc<Machine>) -> Result<Loader> {
+    Loader::new(sources, machine.clone(), bridges::ALL)
+}
+
 async fn load(sources: Sources, machine: &Arc<Machine>) -> Result<(Loader, Config)> {
-    let loader = Loader::new(sources, machine.clone())?;
+    let loader = loader(sources, machine)?;
     let config = loader.load(&progress::Line::default()).await?;
     Ok((loader, config))
 }

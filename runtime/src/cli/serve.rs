@@ -1,8 +1,13 @@
 //! The commands that mount a config, and then wait for a reason to stop.
 
-use std::{future::pending, sync::Arc};
+use std::{
+    future::pending,
+    io::{IsTerminal, stdin},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail};
+use rustix::fs::{FileType, Stat, fstat};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{flags::FRONT_END, report};
@@ -15,15 +20,24 @@ use crate::{
     loader::{Config, Sources, Untrusted},
 };
 
-/// Runs until the chat ends or a signal comes. A later save may take the chat away and bring it back.
-pub(super) async fn serve(sources: Sources, machine: &Arc<Machine>) -> Result<u8> {
-    mounted(sources, machine, false, async |kernel| {
-        if kernel.status(FRONT_END).is_some_and(|status| status.state != State::Active) {
-            bail!("the chat cannot start");
+/// Runs until the entry `front` ends the program or a signal comes. A later save may take that
+/// entry away and bring it back.
+pub(super) async fn serve(sources: Sources, front: &str, machine: &Arc<Machine>) -> Result<u8> {
+    mounted(sources, machine, front == FRONT_END && is_daemon(), async |kernel| {
+        if kernel.status(front).is_some_and(|status| status.state != State::Active) {
+            bail!("{} cannot start", if front == FRONT_END { "the chat" } else { "the server" });
         }
         pending().await
     })
     .await
+}
+
+/// Whether the input is neither a terminal nor anything that lines could come from, as under a
+/// service manager.
+fn is_daemon() -> bool {
+    let is_device =
+        |input: Stat| FileType::from_raw_mode(input.st_mode) == FileType::CharacterDevice;
+    !stdin().is_terminal() && fstat(stdin()).is_ok_and(is_device)
 }
 
 /// Runs until the front end has done its one job, or cannot.
@@ -52,8 +66,9 @@ async fn mounted(
     is_idle: bool,
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
 ) -> Result<u8> {
+    let outlasts_terminal = !sources.one_job && is_daemon();
     let (loader, config) = super::load(sources, machine).await?;
-    let (kernel, mut signals) = (Kernel::default(), Signals::new()?);
+    let (kernel, mut signals) = (Kernel::default(), Signals::new(outlasts_terminal)?);
     let agree = async |config: &Config, untrusted: &Untrusted| {
         agrees(&machine.terminal, config, untrusted).await
     };
@@ -90,14 +105,16 @@ struct Signals {
     interrupt: Signal,
     terminate: Signal,
     hangup: Signal,
+    is_daemon: bool,
 }
 
 impl Signals {
-    fn new() -> Result<Self> {
+    fn new(is_daemon: bool) -> Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
             hangup: signal(SignalKind::hangup())?,
+            is_daemon,
         })
     }
 
@@ -105,10 +122,11 @@ impl Signals {
     async fn next(&mut self, absorbed: impl Fn() -> bool) -> u8 {
         loop {
             tokio::select! {
-                _ = self.interrupt.recv() => if !absorbed() { return 130 },
-                _ = self.terminate.recv() => return 143,
-                _ = self.hangup.recv() => return 129,
-            }
+                           _ = self.interrupt.recv() => if !absorbed() { return 130 },
+                           _ = self.terminate.recv() => return 143,
+                           // A daemon outlasts the terminal that it was started from.
+            _ = self.hangup.recv() => if !self.is_daemon { return 129 },
+                       }
         }
     }
 }

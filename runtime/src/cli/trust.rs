@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::print;
 use crate::{
     capabilities::{Machine, folder::normalize},
-    loader::{Base, CONFIG, Loader, Sources},
+    loader::{Base, CONFIG, Sources},
 };
 
 /// With no files, it is the config here and whatever here a tool has changed.
@@ -25,9 +25,7 @@ pub(super) async fn trust(mut files: Vec<PathBuf>, machine: &Arc<Machine>) -> Re
         // A file that a tool has deleted is trusted as gone.
         ensure!(path.exists() || suspects.contains(&path), "there is no {}", file.display());
         let sources = Sources { base: Base::Named(file), ..Sources::default() };
-        trusted.extend(
-            Loader::new(sources, machine.clone())?.trust().await?.into_iter().chain([path]),
-        );
+        trusted.extend(super::loader(sources, machine)?.trust().await?.into_iter().chain([path]));
     }
     trusted.iter().try_for_each(|path| print(machine, &format!("trusted {}\n", path.display())))?;
     Ok(0)

@@ -26,6 +26,14 @@ impl Authority {
         covers(&self.guards, event)
     }
 
+    /// Refuses the entry `id` a closed service that it was not granted.
+    pub fn may_use(&self, id: &str, service: &str) -> Result<()> {
+        if covers(&self.uses, service) {
+            return Ok(());
+        }
+        Err(Error::Denied(refusal(id, &format!("use `{service}`"), &format!("use: [{service}]"))))
+    }
+
     pub(super) fn may_dispatch(&self, id: &str, event: &str) -> Result<()> {
         if covers(&self.dispatches, event) {
             return Ok(());

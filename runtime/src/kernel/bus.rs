@@ -8,10 +8,11 @@ use std::{
 
 use futures::future::join_all;
 use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Call, Callback, Effect, Error, Id, ListenOptions, Result, Scope, Spec, authority::covers,
-    listener::Listener,
+    Call, Callback, Effect, Entered, Error, Id, ListenOptions, Result, Scope, Spec,
+    authority::covers, listener::Listener,
 };
 
 /// The longest name of an event or a realm, in bytes.
@@ -90,6 +91,22 @@ impl Bus {
 }
 
 impl Scope {
+    /// [`Scope::on`] with a [typed](Callback::typed) function.
+    pub fn hear<I, O, W>(
+        &self,
+        event: &str,
+        priority: i32,
+        listener: impl Fn(Entered, I) -> W + Send + Sync + 'static,
+    ) -> Result<Effect>
+    where
+        I: DeserializeOwned,
+        O: Serialize,
+        W: Future<Output = Result<O>> + Send + 'static,
+    {
+        let options = ListenOptions { priority, ..ListenOptions::default() };
+        self.on(event, &Callback::typed(self, listener), options)
+    }
+
     /// Adds a listener, which must be a function of this plugin.
     pub fn on(&self, event: &str, callback: &Callback, options: ListenOptions) -> Result<Effect> {
         if event.len().max(options.realm.as_ref().map_or(0, String::len)) > MAX_NAME {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Call, Entered, Json, Result, Scope, events::Next};
+use super::{Call, Entered, Error, Json, Result, Scope, events::Next};
 
 /// The code behind a callback.
 pub trait Handler: Send + Sync {
@@ -16,6 +17,22 @@ pub trait Handler: Send + Sync {
         input: Json,
         next: Option<Callback>,
     ) -> BoxFuture<'_, Result<Json>>;
+}
+
+/// For native code that needs no `next`.
+impl<F, W> Handler for F
+where
+    F: Fn(Entered, Json) -> W + Send + Sync,
+    W: Future<Output = Result<Json>> + Send + 'static,
+{
+    fn handle(
+        &self,
+        call: Entered,
+        input: Json,
+        _: Option<Callback>,
+    ) -> BoxFuture<'_, Result<Json>> {
+        Box::pin(self(call, input))
+    }
 }
 
 /// A function that can be called until its plugin unloads.
@@ -33,6 +50,23 @@ impl Callback {
     /// A function of the plugin that lives in `owner`.
     pub fn new(owner: Scope, handler: impl Handler + 'static) -> Self {
         Self(Target::Plugin(owner, Arc::new(handler)))
+    }
+
+    /// Like [`Callback::new`], for native code that would have its JSON as types.
+    pub fn typed<I, O, W>(
+        owner: &Scope,
+        body: impl Fn(Entered, I) -> W + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned,
+        O: Serialize,
+        W: Future<Output = Result<O>> + Send + 'static,
+    {
+        let unfit = |error| Error::Failed(format!("the JSON is not as expected: {error}"));
+        Self::new(owner.clone(), move |call, input: Json| {
+            let work = serde_json::from_str(&input).map(|input| body(call, input));
+            async move { Ok(serde_json::to_string(&work.map_err(unfit)?.await?).map_err(unfit)?.into()) }
+        })
     }
 
     pub(super) fn next(next: Arc<Next>) -> Self {

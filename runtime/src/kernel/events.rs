@@ -191,7 +191,7 @@ impl Next {
             ));
         }
         let result = self.chain.run(self.from, caller, payload.clone()).await;
-        if trace::is_on() {
+        if trace::is_on(caller) {
             self.seen.get_or_init(|| {
                 (self.chain.frozen.clone().unwrap_or(payload), result.clone().ok())
             });

@@ -47,10 +47,10 @@ pub use self::{
     scope::Scope,
     spec::{Bounds, Exports, Interface, Plugin, Spec},
     status::{Node, State, Status},
-    trace::TRACE,
+    trace::{Record, TRACE},
     wiring::{Conflict, check},
 };
-use self::{bus::Bus, children::Roster, status::News, tree::Tree};
+use self::{bus::Bus, children::Roster, status::News, trace::Observers, tree::Tree};
 
 /// An entry's id.
 pub type Id = Arc<str>;
@@ -73,6 +73,7 @@ struct Shared {
     changed: Notify,
     bus: Bus,
     news: News,
+    observers: Observers,
     /// Set once the kernel is shutting down.
     hurried: AtomicBool,
     /// Lets one `apply` run at a time.

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use super::{Authority, Bounds, Call, Entered, Error, Exports, Kernel, Result, Scope, Spec};
 
 impl Kernel {
-    /// Begins work that belongs to no plugin, and may dispatch any event.
+    /// Begins work that belongs to no plugin, and may use any service and dispatch any event.
     pub fn outside(&self) -> Entered {
-        let authority = Authority { dispatches: vec!["*".into()], ..Authority::default() };
+        let authority = Authority {
+            dispatches: vec!["*".into()],
+            uses: vec!["*".into()],
+            ..Authority::default()
+        };
         let spec = Spec {
             authority,
             ..Spec::new("host", Bounds::NONE, Arc::new(Arc::new(()) as Exports))

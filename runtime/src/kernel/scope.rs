@@ -36,6 +36,7 @@ pub(super) struct Shared {
     tasks: TaskTracker,
     unloading: AtomicBool,
     reports: AtomicUsize,
+    memory: AtomicUsize,
     /// Fires when its dependents are gone and its own cleanup may begin.
     teardown: CancellationToken,
     /// Why it can no longer be called. `dead` fires once this is set.
@@ -70,6 +71,7 @@ impl Scope {
             tasks: TaskTracker::new(),
             unloading: AtomicBool::new(false),
             reports: AtomicUsize::new(0),
+            memory: AtomicUsize::new(0),
             teardown: CancellationToken::new(),
             death: OnceLock::new(),
             dead: CancellationToken::new(),
@@ -155,11 +157,12 @@ impl Scope {
 
     /// Logs an error that has no caller to go to. Only so many are shown, or a failing timer would
     /// be a way to flood the log.
-    pub(super) fn report(&self, what: &str, error: &Error) {
+    pub fn report(&self, what: &str, error: &Error) {
         // A crash has been logged already.
         if *error == Error::Cancelled || self.0.death.get() == Some(error) {
             return;
         }
+        self.0.kernel.0.tree.lock().blame(self.id(), format!("{what} failed: {error}"));
         match self.0.reports.fetch_add(1, Relaxed) {
             ..REPORTS => tracing::warn!(plugin = %self.id(), "{what} failed: {error}"),
             REPORTS => {
@@ -167,6 +170,11 @@ impl Scope {
             }
             _ => {}
         }
+    }
+
+    /// The bytes that the plugin holds, as whatever runs it keeps count.
+    pub fn memory(&self) -> &AtomicUsize {
+        &self.0.memory
     }
 
     /// Waits until the plugin has crashed or unloaded, and says which.

@@ -2,7 +2,7 @@
 
 use std::{any::Any, collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::future::BoxFuture;
+use futures::{TryFutureExt, future::BoxFuture};
 
 use super::{Authority, Call, Id, Json, Result};
 
@@ -44,6 +44,8 @@ pub struct Spec {
     pub skippable: bool,
     /// What it may do to other plugins.
     pub authority: Authority,
+    /// All that it was granted, to be shown in the graph.
+    pub grants: Json,
     /// How much it may ask of the kernel.
     pub bounds: Bounds,
     /// What to run.
@@ -59,6 +61,7 @@ impl Spec {
             id: id.into(),
             name: id.into(),
             config: "{}".into(),
+            grants: "{}".into(),
             revision,
             isolate,
             intercept,
@@ -79,6 +82,17 @@ impl Spec {
 impl Plugin for Exports {
     fn start(&self, _: Call) -> BoxFuture<'_, Result<Exports>> {
         Box::pin(async { Ok(self.clone()) })
+    }
+}
+
+/// Native code that provides no service.
+impl<F, W> Plugin for F
+where
+    F: Fn(Call) -> W + Send + Sync,
+    W: Future<Output = Result<()>> + Send + 'static,
+{
+    fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
+        Box::pin(self(call).map_ok(|()| Arc::new(()) as Exports))
     }
 }
 

@@ -3,10 +3,12 @@
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     fmt,
+    sync::atomic::Ordering::Relaxed,
 };
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Id, Interface, Kernel};
 
@@ -52,6 +54,7 @@ impl fmt::Display for State {
 
 /// One entry of the graph.
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Node {
     /// Where it stands.
     #[serde(flatten)]
@@ -68,6 +71,12 @@ pub struct Node {
     pub listeners: Vec<String>,
     /// The label of each line of its ledger, oldest first.
     pub effects: Vec<String>,
+    /// What it was granted.
+    pub grants: Value,
+    /// The bytes that count against its limit.
+    pub memory: usize,
+    /// The last thing that went wrong in it, in this life or an earlier one.
+    pub last_error: Option<String>,
 }
 
 /// The changes that have yet to be emitted. None while no task is doing that.
@@ -109,6 +118,9 @@ impl Kernel {
                     .collect(),
                 listeners: listeners.remove(&status.id).unwrap_or_default(),
                 effects: scope.map(|scope| scope.0.ledger.labels()).unwrap_or_default(),
+                grants: wired.spec.grants.parse().unwrap_or_default(),
+                memory: scope.map_or(0, |scope| scope.memory().load(Relaxed)),
+                last_error: tree.last_error(&status.id),
                 status,
             })
         };

@@ -1,19 +1,64 @@
-//! Tells, for each dispatch, who ran, for how long and to what effect.
+//! Tells, for each dispatch, who ran, for how long and to what effect: as `tracing` events, and to
+//! the plugins that [observe](Scope::observe) the bus.
 
-use std::time::Instant;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use parking_lot::RwLock;
 use serde_json::Value;
 use tracing::Level;
 
-use super::{Call, Error, Json, Result, listener::Listener};
+use super::{Call, Effect, Error, Id, Json, Result, Scope, listener::Listener};
 
 /// The `tracing` target of these events, which have the level `TRACE`.
 pub const TRACE: &str = "dispatch";
-/// The characters of a payload that are shown.
+/// The characters of a value that are shown, and how many changes are.
 const PREVIEW: usize = 300;
+const MAX_CHANGES: usize = 8;
 
-pub(super) fn is_on() -> bool {
+/// One listener's part in a dispatch.
+pub struct Record<'a> {
+    /// The dispatch.
+    pub caller: &'a Call,
+    /// Its event.
+    pub event: &'a str,
+    /// The listener's entry.
+    pub listener: &'a Id,
+    /// Until just now. In a waterfall, that includes the rest of the chain.
+    pub took: Duration,
+    /// What it did, in words.
+    pub effect: &'a str,
+}
+
+type Observer = Arc<dyn Fn(&Record) + Send + Sync>;
+
+#[derive(Default)]
+pub(super) struct Observers(RwLock<Vec<Observer>>);
+
+impl Scope {
+    /// Shows `observer` each listener's part in every dispatch that is awaited. It must not block.
+    pub fn observe(&self, observer: impl Fn(&Record) + Send + Sync + 'static) -> Result<Effect> {
+        let observer: Observer = Arc::new(observer);
+        let (kernel, own) = (self.kernel().clone(), observer.clone());
+        let remove = move || kernel.0.observers.0.write().retain(|other| !Arc::ptr_eq(other, &own));
+        let effect = self.effect("tracing", remove)?;
+        self.kernel().0.observers.0.write().push(observer);
+        Ok(effect)
+    }
+}
+
+fn is_logged() -> bool {
     tracing::enabled!(target: TRACE, Level::TRACE)
+}
+
+fn observers(call: &Call) -> &RwLock<Vec<Observer>> {
+    &call.scope().kernel().0.observers.0
+}
+
+pub(super) fn is_on(call: &Call) -> bool {
+    is_logged() || !observers(call).read().is_empty()
 }
 
 /// A dispatch has found its listeners, or has been refused.
@@ -25,7 +70,7 @@ pub(super) fn dispatch(caller: &Call, event: &str, listeners: Result<usize, &Err
     }
 }
 
-/// One listener's part in a dispatch.
+/// A [`Record`] in the making.
 pub(super) struct Turn<'a> {
     mode: &'static str,
     caller: &'a Call,
@@ -36,15 +81,24 @@ pub(super) struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     pub fn begin(mode: &'static str, caller: &'a Call, listener: &'a Listener) -> Self {
-        Self { mode, caller, listener, began: is_on().then(Instant::now) }
+        let is_wanted = if mode == "emit" { is_logged() } else { is_on(caller) };
+        Self { mode, caller, listener, began: is_wanted.then(Instant::now) }
     }
 
     /// Passes `result` through. `effect` says what the listener did, if it did not fail.
     pub fn end(self, result: Result<Json>, effect: impl FnOnce(&Json) -> String) -> Result<Json> {
         if let Self { mode, caller, listener, began: Some(began) } = self {
             let (event, from, took) = (&listener.event, caller.scope().id(), began.elapsed());
-            let effect = result.as_ref().map_or_else(|error| format!("failed: {error}"), effect);
-            tracing::trace!(target: TRACE, plugin = %listener.scope.id(), "{event}: {effect} ({mode} from {from}, {took:.1?})");
+            let failed = |error: &Error| format!("failed: {}", preview(&error.to_string()));
+            let (listener, effect) =
+                (listener.scope.id(), &result.as_ref().map_or_else(failed, effect));
+            tracing::trace!(target: TRACE, plugin = %listener, "{event}: {effect} ({mode} from {from}, {took:.1?})");
+            let record = Record { caller, event, listener, took, effect };
+            observers(caller)
+                .read()
+                .iter()
+                .filter(|_| mode != "emit")
+                .for_each(|observer| observer(&record));
         }
         result
     }
@@ -67,25 +121,58 @@ pub(super) fn middleware(
     let Some((passed, returned)) = next else {
         return format!("cut the chain short with {}", preview(result));
     };
-    // Guests write the same value in different ways.
-    let same = |a: &str, b: &str| {
-        a == b || a.parse::<Value>().is_ok_and(|a| b.parse::<Value>().is_ok_and(|b| a == b))
-    };
-    let changes = [
-        (!same(payload, passed)).then(|| format!("changed the payload to {}", preview(passed))),
-        returned
-            .as_ref()
-            .is_none_or(|returned| !same(returned, result))
-            .then(|| format!("changed the result to {}", preview(result))),
+    let parts = [
+        ("payload", &**payload, passed),
+        ("result", returned.as_deref().unwrap_or("null"), result),
     ];
-    changes
-        .into_iter()
-        .flatten()
-        .reduce(|a, b| format!("{a}, and {b}"))
-        .unwrap_or_else(|| "passed it on".into())
+    let mut changes = Vec::new();
+    for (part, old, new) in parts.into_iter().filter(|(_, old, new)| *old != &***new) {
+        // Guests write the same value in different ways.
+        let read = |json: &str| json.parse::<Value>().unwrap_or_else(|_| json.into());
+        compare(part, &read(old), &read(new), &mut changes);
+    }
+    if changes.len() > MAX_CHANGES {
+        changes.splice(MAX_CHANGES.., ["more".into()]);
+    }
+    if changes.is_empty() {
+        "passed it on".into()
+    } else {
+        format!("changed {}", changes.join(", and "))
+    }
 }
 
-fn preview(json: &str) -> String {
-    let shown: String = json.chars().take(PREVIEW).collect();
-    if shown.len() < json.len() { shown + "…" } else { shown }
+/// Says where `new` differs. The old value is left out, as it may be a secret that was masked.
+fn compare(path: &str, old: &Value, new: &Value, changes: &mut Vec<String>) {
+    match (old, new) {
+        _ if old == new || changes.len() > MAX_CHANGES => {}
+        (Value::Object(was), Value::Object(is)) => {
+            for key in is.keys().chain(was.keys().filter(|key| !is.contains_key(*key))) {
+                compare(&format!("{path}.{}", preview(key)), &old[key], &new[key], changes);
+            }
+        }
+        (Value::Array(was), Value::Array(is)) if was.len() <= is.len() => {
+            (0..is.len())
+                .for_each(|at| compare(&format!("{path}[{at}]"), &old[at], &new[at], changes));
+        }
+        (Value::Array(was), Value::Array(is)) => {
+            changes.push(format!("{path} from {} items to {}", was.len(), is.len()));
+        }
+        (Value::String(was), Value::String(is)) => {
+            // A long text is shown from just before where it differs.
+            let same = was.bytes().zip(is.bytes()).take_while(|(a, b)| a == b).count();
+            let from = is.floor_char_boundary(same.saturating_sub(PREVIEW / 4));
+            let shown = preview(&is[from..]);
+            changes.push(format!(
+                "{path} to {}{}",
+                if from > 0 { "…" } else { "" },
+                Value::from(shown)
+            ));
+        }
+        _ => changes.push(format!("{path} to {}", preview(&new.to_string()))),
+    }
+}
+
+fn preview(text: &str) -> String {
+    let shown: String = text.chars().take(PREVIEW).collect();
+    if shown.len() < text.len() { shown + "…" } else { shown }
 }

@@ -22,6 +22,8 @@ use super::{
 const BACKOFF: [u64; 5] = [0, 100, 200, 400, 800];
 /// A plugin that stays up this long has its crashes forgotten.
 const HEALTHY: Duration = Duration::from_secs(60);
+/// The bytes that are kept of an entry's last error.
+const MAX_ERROR: usize = 4 << 10;
 
 #[derive(Default)]
 pub(super) struct Tree {
@@ -49,6 +51,7 @@ struct Fiber {
     /// What keeps it from starting although its providers are up.
     hold: Option<Hold>,
     crashes: usize,
+    last_error: Option<String>,
     announced: Option<State>,
     /// The plugin's name, and the state that it left for its next life.
     kept: Option<(String, Json)>,
@@ -122,6 +125,18 @@ impl Tree {
         let mut statuses: Vec<_> = self.fibers.keys().filter_map(|id| self.status(id)).collect();
         statuses.sort_by_key(|status| status.position);
         statuses
+    }
+
+    pub fn blame(&mut self, id: &str, mut error: String) {
+        error.truncate(error.floor_char_boundary(MAX_ERROR));
+        self.fibers
+            .get_mut(id)
+            .into_iter()
+            .for_each(|fiber| fiber.last_error = Some(error.clone()));
+    }
+
+    pub fn last_error(&self, id: &str) -> Option<String> {
+        self.fibers.get(id)?.last_error.clone()
     }
 
     pub fn keep(&mut self, spec: &Spec, state: Json) {
@@ -205,6 +220,7 @@ impl Tree {
     /// The start of `scope` has failed, or it has crashed since.
     pub fn failed(&mut self, kernel: &Kernel, scope: &Scope, error: Error) {
         let id = scope.id();
+        self.blame(id, error.to_string());
         let Some(fiber) = self.fibers.get_mut(id) else { return };
         let Some(life) = fiber.life.as_ref().filter(|life| life.scope == *scope) else { return };
         if life.since.elapsed() > HEALTHY {

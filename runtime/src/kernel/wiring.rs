@@ -151,9 +151,8 @@ fn resolve(
     let Some(provider) = below.first() else { return Ok(None) };
 
     let closed = |layer: &Layer| layer.spec.authority.privileged && !layer.spec.open.contains(name);
-    if own.is_none() && below.iter().any(closed) && !covers(&spec.authority.uses, name) {
-        let message = refusal(id, &format!("use `{name}`"), &format!("use: [{name}]"));
-        return Err(conflict(spec, message));
+    if own.is_none() && below.iter().any(closed) {
+        spec.authority.may_use(id, name).map_err(|error| conflict(spec, error.to_string()))?;
     }
     for (function, wanted) in &import.functions {
         let offered = provider.export.functions.get(function);

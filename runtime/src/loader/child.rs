@@ -12,7 +12,6 @@ use super::{
     Grants, Resolved, Untrusted,
     entry::Entry,
     groups::Placement,
-    hmr,
     inputs::Inputs,
     library::{self, BUILTIN, Binaries},
     resolve::Resolver,
@@ -73,11 +72,9 @@ impl Parent {
         let place = Place::new("mount".into(), &self.resolver.machine.workspace);
         let mut entry = Entry::parse(&Node::of(written, &place))?;
         entry.id = format!("{}/{}", self.id, entry.id);
-        ensure!(
-            !entry.disabled && entry.name() != hmr::NAME,
-            "a child cannot be disabled, or be {}",
-            hmr::NAME
-        );
+        ensure!(!entry.disabled, "a child cannot be disabled");
+        let (name, library) = (entry.name(), &self.resolver.library);
+        ensure!(library.native(name).is_none(), "{name} is native code, and cannot be a child");
         // Either would be a way into the slots and the settings of others.
         ensure!(
             !entry.fields.contains_key("isolate") && !entry.fields.contains_key("intercept"),
@@ -108,7 +105,7 @@ impl Parent {
                     "fs: [{ path: FOLDER }]"
                 )));
             }
-            library::find(name, &node.place, &mut read, &mut binaries)?;
+            self.resolver.library.find(name, &node.place, &mut read, &mut binaries)?;
         }
         let input = |(path, fingerprint)| Input { path, fingerprint, found: false };
         let doubts = machine.trust.admit(&read.files.into_iter().map(input).collect::<Vec<_>>())?;

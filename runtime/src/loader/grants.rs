@@ -148,10 +148,16 @@ pub(super) fn unversioned(service: &str) -> String {
 }
 
 /// Narrows the grants in a built-in's manifest to its config. The string `$config.KEY` stands for
-/// that value, and a key whose value is null is left out. `$workspace` and `$home` start a path.
+/// that value, and a key whose value is null is left out, as is an item of a list whose first key's
+/// is. `$workspace` and `$home` start a path.
 pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Value {
     match template {
-        Value::Array(items) => items.iter().map(|item| expand(item, config, machine)).collect(),
+        Value::Array(items) => {
+            let first =
+                |item: &Value| Some(expand(item.as_object()?.values().next()?, config, machine));
+            let items = items.iter().filter(|item| first(item) != Some(Value::Null));
+            items.map(|item| expand(item, config, machine)).collect()
+        }
         Value::Object(fields) => {
             let fields =
                 fields.iter().map(|(key, value)| (key.clone(), expand(value, config, machine)));

@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use futures::future::BoxFuture;
 use notify::{
     Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher,
     event::{AccessKind, AccessMode, ModifyKind},
@@ -19,13 +18,12 @@ use tokio::{
     time::timeout,
 };
 
-use super::Manifest;
+use super::{Native, Setting};
 use crate::{
     capabilities::folder::resolve,
-    kernel::{Call, Error, Exports, Plugin, Result},
+    kernel::{Call, Error, Plugin, Result},
 };
 
-pub(super) const NAME: &str = "builtin:hmr";
 /// How long a reload waits for calls in flight, by default.
 pub(super) const DRAIN: Duration = Duration::from_secs(60);
 /// A save is over when its files have been left alone for this long.
@@ -51,45 +49,34 @@ impl Watch {
     }
 }
 
-pub(super) fn manifest() -> Manifest {
+pub(super) const HMR: Native = Native { name: "builtin:hmr", manifest, lasting: true, prepare };
+
+fn manifest() -> Value {
     let drain = json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX, "default": DRAIN.as_millis() });
-    Manifest {
-        description: "Applies each save of the config, its patches and its plugins' files".into(),
-        config: Some(
-            json!({ "type": "object", "properties": { "drainMs": drain }, "additionalProperties": false }),
-        ),
-        ..Manifest::default()
-    }
+    json!({
+        "description": "Applies each save of the config, its patches and its plugins' files",
+        "config": { "type": "object", "properties": { "drainMs": drain }, "additionalProperties": false },
+    })
 }
 
-pub(super) fn plugin(config: &Value, watch: Arc<Watch>) -> Arc<dyn Plugin> {
-    let drain = Duration::from_secs_f64(config["drainMs"].as_f64().unwrap_or_default() / 1000.0);
-    Arc::new(Hmr { watch, drain })
+fn prepare(setting: Setting) -> anyhow::Result<Arc<dyn Plugin>> {
+    let drain =
+        Duration::from_secs_f64(setting.config["drainMs"].as_f64().unwrap_or_default() / 1000.0);
+    let watch = setting.watch.clone();
+    Ok(Arc::new(move |call| start(call, watch.clone(), drain)))
 }
 
-struct Hmr {
-    watch: Arc<Watch>,
-    drain: Duration,
-}
-
-impl Plugin for Hmr {
-    fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
-        Box::pin(async move {
-            let (sender, events) = mpsc::unbounded_channel();
-            let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-                // An error means that events were lost, which is what a rescan says too.
-                let _ = sender
-                    .send(event.unwrap_or_else(|_| {
-                        Event::default().set_flag(notify::event::Flag::Rescan)
-                    }));
-            });
-            let watcher =
-                watcher.map_err(|error| Error::Failed(format!("cannot watch files: {error}")))?;
-            let saves = Saves { watcher, events, folders: HashSet::new(), files: Vec::new() };
-            call.scope().spawn(saves.report(self.watch.clone(), self.drain));
-            Ok(Arc::new(()) as Exports)
-        })
-    }
+async fn start(call: Call, watch: Arc<Watch>, drain: Duration) -> Result<()> {
+    let (sender, events) = mpsc::unbounded_channel();
+    let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
+        // An error means that events were lost, which is what a rescan says too.
+        let _ = sender
+            .send(event.unwrap_or_else(|_| Event::default().set_flag(notify::event::Flag::Rescan)));
+    });
+    let watcher = watcher.map_err(|error| Error::Failed(format!("cannot watch files: {error}")))?;
+    let saves = Saves { watcher, events, folders: HashSet::new(), files: Vec::new() };
+    call.scope().spawn(saves.report(watch, drain));
+    Ok(())
 }
 
 struct Saves {

@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 use super::{
     entry::Entry,
     groups::{self, Reader, rows},
-    hmr,
     inputs::Inputs,
     library,
     yaml::{self, Node, Place, Shape},
@@ -31,7 +30,11 @@ pub const CONFIG: &str = "cordis.yml";
 pub struct Sources {
     /// The first layer.
     pub base: Base,
-    /// The layers on top of it.
+    /// If any are named here, the other entries of `base` are disabled.
+    pub only: &'static [&'static str],
+    /// The next layers.
+    pub profiles: Vec<Profile>,
+    /// The layers on top of those.
     pub patches: Vec<Patch>,
     /// Components to mount at the end, with no config and no grants.
     pub plugins: Vec<PathBuf>,
@@ -41,8 +44,8 @@ pub struct Sources {
     pub natives: Vec<Arc<Spec>>,
     /// Changes asked for by flags.
     pub overrides: Vec<Override>,
-    /// Whether to leave out the entries that watch files.
-    pub unwatched: bool,
+    /// Whether to leave out the entries that watch files or serve clients.
+    pub one_job: bool,
 }
 
 /// A list of entries.
@@ -61,6 +64,41 @@ pub enum Base {
 
 /// The label of the entries that come from [`Sources::plugins`].
 pub(super) const PLUGIN_FLAG: &str = "--plugin";
+
+/// A patch that the program ships with. It is for any config, so it passes over an id that is not
+/// there, and does not insert one that is.
+#[derive(Clone, Copy)]
+pub struct Profile {
+    /// What `--profile` calls it.
+    pub name: &'static str,
+    text: &'static str,
+}
+
+impl Profile {
+    /// The one that is called `name`, if there is one.
+    pub fn shipped(name: &str) -> Option<Self> {
+        let all = [
+            Self { name: "mcp", text: include_str!("../../../profiles/mcp.yml") },
+            Self { name: "web", text: include_str!("../../../profiles/web.yml") },
+        ];
+        all.into_iter().find(|profile| profile.name == name)
+    }
+
+    fn apply(self, entries: &mut Vec<Entry>, reader: &mut Reader, workspace: &Path) -> Result<()> {
+        let place = Place::new(format!("the profile {}", self.name), workspace);
+        for row in rows(&yaml::parse(self.text.as_bytes(), place)?)? {
+            let id = row.get("id").and_then(Node::text).unwrap_or_default();
+            if let Some(list) = row.get("insert") {
+                let mut new = reader.list(list)?;
+                new.retain(|entry| groups::find(entries, &entry.id).is_none());
+                entries.extend(new);
+            } else if groups::find(entries, id).is_some() {
+                patch(entries, row, reader)?;
+            }
+        }
+        Ok(())
+    }
+}
 
 /// A list of `{id, fields…}` and `{insert: [entries]}`.
 #[derive(Clone)]
@@ -100,6 +138,12 @@ impl Sources {
         };
         let mut reader = Reader::new(inputs, workspace);
         let mut entries = reader.list(&base)?;
+        for entry in entries.iter_mut().filter(|_| !self.only.is_empty()) {
+            entry.disabled |= !self.only.contains(&entry.id.as_str());
+        }
+        self.profiles
+            .iter()
+            .try_for_each(|profile| profile.apply(&mut entries, &mut reader, workspace))?;
         for Patch { path, optional } in &self.patches {
             match reader.inputs.yaml(path, workspace) {
                 Err(_) if *optional && !workspace.join(path).exists() => {}
@@ -135,7 +179,7 @@ impl Sources {
             inputs.files.entry(file).or_default();
         }
         groups::flatten(entries, &Default::default(), &mut plugins)?;
-        plugins.retain(|entry| !(self.unwatched && entry.name() == hmr::NAME));
+
         // Whatever is neither a patch nor named by one or by a flag came with the config.
         let is_patch =
             |place: &Place| self.patches.iter().any(|patch| patch.path == Path::new(place.label()));

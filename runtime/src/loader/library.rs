@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
-use super::{Manifest, hmr, inputs::Inputs, yaml::Place};
+use super::{Manifest, Native, hmr::HMR, inputs::Inputs, yaml::Place};
 use crate::{
     capabilities::{Granted, Machine, Sandbox, folder::normalize, source},
     wasm::{Binary, Code, Engine},
@@ -48,39 +48,21 @@ fn is_script(name: &str) -> bool {
     name.ends_with(".js") || name.ends_with(".mjs")
 }
 
-fn built_in(name: &str) -> Result<Arc<Binary>> {
+fn built_in(name: &str, natives: &[&Native]) -> Result<Arc<Binary>> {
     let Some(&(_, digest, bytes)) = BUILTINS.iter().find(|(builtin, ..)| *builtin == name) else {
         ensure!(
             name != SCRIPT_ENGINE,
             "this build of the runtime has no script engine, as there was no clang to compile it \
              with. Install clang, or run ./x, which does that. Then build the runtime again"
         );
-        let names: Vec<&str> = BUILTINS.iter().map(|(name, ..)| *name).chain([hmr::NAME]).collect();
+        let names: Vec<&str> = BUILTINS
+            .iter()
+            .map(|(name, ..)| *name)
+            .chain(natives.iter().map(|native| native.name))
+            .collect();
         bail!("there is no `{name}`. The built-in plugins are {}", names.join(", "));
     };
     Ok(Arc::new(Binary { name: name.into(), bytes: bytes.into(), digest: digest.into() }))
-}
-
-/// Adds the binary or script called `name` to `binaries`.
-pub(super) fn find(
-    name: &str,
-    place: &Place,
-    inputs: &mut Inputs,
-    binaries: &mut Binaries,
-) -> Result<()> {
-    let key = key(name, place);
-    if name == hmr::NAME || binaries.contains_key(&key) {
-        return Ok(());
-    }
-    let binary = if name.starts_with(BUILTIN) {
-        built_in(name)?
-    } else {
-        let (bytes, digest) =
-            inputs.read(key.as_ref(), if is_script(name) { MAX_SCRIPT } else { MAX_WASM })?;
-        Arc::new(Binary { name: name.to_owned(), bytes: bytes.into(), digest })
-    };
-    binaries.insert(key, binary);
-    Ok(())
 }
 
 /// Adds a script that is in no file.
@@ -134,6 +116,7 @@ type Shelf = HashMap<(String, Option<String>), Arc<OnceCell<Inspected>>>;
 pub(super) struct Library {
     engine: Arc<Engine<Sandbox>>,
     machine: Arc<Machine>,
+    natives: Vec<&'static Native>,
     /// What the last good load used.
     kept: Mutex<Shelf>,
     /// Compiled for the first script, and kept for all that follow.
@@ -148,9 +131,43 @@ pub(super) struct Batch<'a> {
 }
 
 impl Library {
-    pub fn new(machine: Arc<Machine>) -> Result<Self> {
+    pub fn new(machine: Arc<Machine>, natives: &'static [Native]) -> Result<Self> {
         let engine = Engine::new(&machine.home.cache, Arc::new(Granted::nothing(machine.clone())))?;
-        Ok(Self { engine, machine, kept: Mutex::default(), script_engine: OnceCell::new() })
+        let natives = natives.iter().chain([&HMR]).collect();
+        Ok(Self {
+            engine,
+            machine,
+            natives,
+            kept: Mutex::default(),
+            script_engine: OnceCell::new(),
+        })
+    }
+
+    pub fn native(&self, name: &str) -> Option<&'static Native> {
+        self.natives.iter().copied().find(|native| native.name == name)
+    }
+
+    /// Adds the binary or script called `name` to `binaries`, unless it is native.
+    pub fn find(
+        &self,
+        name: &str,
+        place: &Place,
+        inputs: &mut Inputs,
+        binaries: &mut Binaries,
+    ) -> Result<()> {
+        let key = key(name, place);
+        if self.native(name).is_some() || binaries.contains_key(&key) {
+            return Ok(());
+        }
+        let binary = if name.starts_with(BUILTIN) {
+            built_in(name, &self.natives)?
+        } else {
+            let (bytes, digest) =
+                inputs.read(key.as_ref(), if is_script(name) { MAX_SCRIPT } else { MAX_WASM })?;
+            Arc::new(Binary { name: name.to_owned(), bytes: bytes.into(), digest })
+        };
+        binaries.insert(key, binary);
+        Ok(())
     }
 
     pub fn batch<'a>(&'a self, progress: &'a dyn Progress) -> Batch<'a> {
@@ -177,7 +194,8 @@ impl Batch<'_> {
         let (code, manifest) = match &source {
             None => self.compile(binary).await?,
             Some(source) => {
-                let compile = async || anyhow::Ok(self.compile(&built_in(SCRIPT_ENGINE)?).await?.0);
+                let compile =
+                    async || anyhow::Ok(self.compile(&built_in(SCRIPT_ENGINE, &[])?).await?.0);
                 let engine = self.library.script_engine.get_or_try_init(compile).await?;
                 let granted = Granted {
                     source: Some(source.clone()),

@@ -14,6 +14,7 @@ mod inputs;
 mod layers;
 mod library;
 mod manifest;
+mod native;
 mod reload;
 mod resolve;
 mod variables;
@@ -27,9 +28,10 @@ use futures::future::try_join_all;
 pub use self::{
     consent::Untrusted,
     grants::Grants,
-    layers::{Base, CONFIG, DEFAULT_CONFIG, Override, Patch, Sources},
+    layers::{Base, CONFIG, DEFAULT_CONFIG, Override, Patch, Profile, Sources},
     library::{Inspected, Progress},
     manifest::Manifest,
+    native::{Native, Setting},
     reload::Mounted,
     resolve::Resolved,
 };
@@ -59,8 +61,12 @@ pub struct Config {
 
 impl Loader {
     /// Nothing is read until [`Loader::load`].
-    pub fn new(sources: Sources, machine: Arc<Machine>) -> Result<Self> {
-        let (library, watch) = (Library::new(machine.clone())?, Arc::default());
+    pub fn new(
+        sources: Sources,
+        machine: Arc<Machine>,
+        natives: &'static [Native],
+    ) -> Result<Self> {
+        let (library, watch) = (Library::new(machine.clone(), natives)?, Arc::default());
         Ok(Self {
             sources,
             resolver: Arc::new(Resolver { machine: machine.clone(), library, watch }),
@@ -94,9 +100,11 @@ impl Loader {
     pub async fn inspect(&self, name: &str) -> Result<Inspected> {
         let (place, mut binaries) =
             (Place::new(String::new(), &self.machine.workspace), HashMap::new());
-        library::find(name, &place, &mut Inputs::default(), &mut binaries)?;
-        let binary =
-            binaries.values().next().with_context(|| format!("{name} is not a component"))?;
+        self.resolver.library.find(name, &place, &mut Inputs::default(), &mut binaries)?;
+        let binary = binaries
+            .values()
+            .next()
+            .with_context(|| format!("{name} is native code, and not a component"))?;
         self.resolver.library.batch(&()).load(binary).await
     }
 
@@ -120,11 +128,14 @@ impl Loader {
     }
 
     async fn load_from(&self, inputs: &mut Inputs, progress: &dyn Progress) -> Result<Config> {
-        let entries = self.sources.plugins(inputs, &self.machine.workspace)?;
+        let mut entries = self.sources.plugins(inputs, &self.machine.workspace)?;
+        let is_lasting =
+            |name: &str| self.resolver.library.native(name).is_some_and(|native| native.lasting);
+        entries.retain(|entry| !(self.sources.one_job && is_lasting(entry.name())));
         let mut binaries = HashMap::new();
         for entry in &entries {
             for (name, node) in entry.plugins() {
-                let found = library::find(name, &node.place, inputs, &mut binaries);
+                let found = self.resolver.library.find(name, &node.place, inputs, &mut binaries);
                 found.with_context(|| entry.at(node))?;
             }
         }

@@ -7,10 +7,14 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use serde_json::json;
 use tokio::{sync::Mutex, task::AbortHandle};
 
 use super::{Config, Loader, Sources, hmr};
 use crate::kernel::{Id, Json, Kernel, State, Status};
+
+/// The event that is emitted, with `{applied, message}`, for each save that would change something.
+const SAVED: &str = "internal/save";
 
 /// A config that is running.
 pub struct Mounted {
@@ -78,17 +82,21 @@ async fn on_save(running: Arc<Mutex<Running>>) {
         if this == refused.clone().unwrap_or_else(|| Ok(outline(&running.config))) {
             continue;
         }
-        refused = match async { running.replace(loaded?, drain).await }.await {
+        let outcome = async { running.replace(loaded?, drain).await }.await;
+        refused = outcome.is_err().then_some(this);
+        let news = match outcome {
             Ok(changes) => {
                 running.kernel.report_pending();
                 tracing::info!("applied the save: {changes}");
-                None
+                json!({ "applied": true, "message": changes })
             }
             Err(error) => {
                 tracing::error!("the save was not applied: {error:#}");
-                Some(this)
+                json!({ "applied": false, "message": format!("{error:#}") })
             }
         };
+        // It fails only for a listener that has stalled, and has been crashed for it.
+        let _ = running.kernel.outside().emit(SAVED, news.to_string().into()).await;
     }
 }
 

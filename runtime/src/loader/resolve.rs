@@ -8,13 +8,13 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Grants, Inspected, Manifest,
+    Grants, Inspected, Manifest, Setting,
     child::Parent,
     entry::Entry,
     expose::{self, Exposed},
     grants,
     groups::Placement,
-    hmr::{self, Watch},
+    hmr::Watch,
     layers::PLUGIN_FLAG,
     library::{self, BUILTIN, Batch, Binaries, Library},
     yaml::{Node, convert},
@@ -24,7 +24,7 @@ use crate::{
         Machine,
         mount::{self, Sponsor},
     },
-    kernel::{Interface, Spec, covers, refusal},
+    kernel::{Bounds, Interface, Plugin, Spec, covers, refusal},
     wasm::Limits,
 };
 
@@ -67,9 +67,13 @@ impl Resolver {
         let digest = binary(&entry.name).map_or("", |binary| &binary.digest);
         check_pin(entry, digest)?;
         let loaded = load(&entry.name).await?;
-        let manifest = loaded
-            .as_ref()
-            .map_or_else(|| Arc::new(hmr::manifest()), |loaded| loaded.manifest.clone());
+        let native = self.library.native(entry.name());
+        let manifest = match &loaded {
+            Some(loaded) => loaded.manifest.clone(),
+            None => Arc::new(serde_json::from_value(
+                native.map_or(Value::Null, |native| (native.manifest)()),
+            )?),
+        };
         let config = manifest.configure(entry.fields.get("config"));
         let config = config.map_err(|violation| entry.refuse("config", violation))?;
 
@@ -112,7 +116,10 @@ impl Resolver {
             (false, _) => {}
         }
         optional.retain(|name| !inject.contains(name));
-        let behaviour = (&name, digest, &grants, limits, &inject, &intercept, &realms, is_exposed);
+        // The paths in a native plugin's config are relative to where that is written.
+        let folder = native.and(entry.fields.get("config")).map(|config| config.place.folder());
+        let behaviour =
+            (&name, folder, digest, &grants, limits, &inject, &intercept, &realms, is_exposed);
         let revision = Sha256::digest(format!("{behaviour:?}")).into();
         let (mut imports, exports, plugin) = match loaded {
             Some(Inspected { code, source, .. }) => {
@@ -133,7 +140,7 @@ impl Resolver {
                 }
                 (code.imports.clone(), code.exports.clone(), plugin)
             }
-            None => (Vec::new(), Vec::new(), hmr::plugin(&config, self.watch.clone())),
+            None => (Vec::new(), Vec::new(), self.prepare(entry, &config, &grants)?),
         };
         imports.retain(|import| {
             !manifest.if_granted.contains(&import.name) || covers(&grants.r#use, &import.name)
@@ -157,10 +164,23 @@ impl Resolver {
             open: manifest.open.clone(),
             skippable: manifest.skippable,
             authority: grants.authority(built_in),
-            bounds: limits.bounds(),
+            grants: Value::from(grants.given()).to_string().into(),
+            bounds: if native.is_some() { Bounds::NONE } else { limits.bounds() },
             plugin,
         };
         Ok(Resolved { spec: Arc::new(spec), manifest, grants })
+    }
+
+    fn prepare(&self, entry: &Entry, config: &Value, grants: &Grants) -> Result<Arc<dyn Plugin>> {
+        let native = self.library.native(entry.name()).context("it was not found")?;
+        if let Some(limits) = entry.fields.get("limits") {
+            bail!("{}: limits: {} is native code, and has none", entry.at(limits), native.name);
+        }
+        let written = entry.fields.get("config").unwrap_or(&entry.name);
+        let granted = grants.capabilities(&self.machine, None, None).into();
+        let setting =
+            Setting { granted, folder: written.place.folder(), config, watch: &self.watch };
+        (native.prepare)(setting).with_context(|| entry.at(written))
     }
 
     /// The entry's `mount` grant, if it has one.

@@ -69,7 +69,7 @@ impl Guest {
             mailbox,
             released: Released::default(),
             meter: Meter::new(ticker, limits.cpu),
-            memory: Memory::new(scope.id().clone(), limits.memory),
+            memory: Memory::new(scope.clone(), limits.memory),
             tasks: HashMap::new(),
             blocking,
             limits,

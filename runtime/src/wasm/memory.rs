@@ -1,10 +1,12 @@
 //! Caps the sum of a store's memories and tables.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytesize::ByteSize;
 use wasmtime::ResourceLimiter;
 
 use super::limits::bytes;
-use crate::kernel::{Error, Id};
+use crate::kernel::{Error, Scope};
 
 /// Each memory reserves gigabytes of address space, however little of it is used.
 const MAX_MEMORIES: usize = 16;
@@ -12,25 +14,25 @@ const MAX_TABLES: usize = 128;
 const MAX_INSTANCES: usize = 256;
 
 pub(super) struct Memory {
-    id: Id,
+    scope: Scope,
     limit: ByteSize,
-    used: usize,
 }
 
 impl Memory {
-    pub fn new(id: Id, limit: ByteSize) -> Self {
-        Self { id, limit, used: 0 }
+    pub fn new(scope: Scope, limit: ByteSize) -> Self {
+        Self { scope, limit }
     }
 
     /// Traps instead of refusing: most guests would abort anyway, without saying why.
     fn grow(&mut self, by: usize) -> wasmtime::Result<bool> {
-        self.used = self.used.saturating_add(by);
-        if self.used > bytes(self.limit) {
-            let (id, limit) = (&self.id, self.limit);
+        let used = self.scope.memory().load(Relaxed).saturating_add(by);
+        if used > bytes(self.limit) {
+            let (id, limit) = (self.scope.id(), self.limit);
             return Err(
                 Error::Limit(format!("`{id}` needs more than {limit} (limits.memory)")).into()
             );
         }
+        self.scope.memory().store(used, Relaxed);
         Ok(true)
     }
 }

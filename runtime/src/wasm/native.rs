@@ -102,7 +102,10 @@ impl Service {
     async fn enter(self, asking: &Call) -> Result<Entered> {
         match asking.scope().provider(|import| import.name == self.0) {
             Some(provider) => asking.enter(provider),
-            None => asking.cancellable(asking.enter_provider(self.0)).await?,
+            None => {
+                asking.scope().spec().authority.may_use(asking.scope().id(), self.0)?;
+                asking.cancellable(asking.enter_provider(self.0)).await?
+            }
         }
     }
 }

@@ -85,11 +85,29 @@ pub struct Finished {
     pub is_error: bool,
 }
 
-/// `approval/warning`, a serial event. Whoever knows of a special danger in a call answers with it.
+/// `tools/changed`, emitted after tools have come or gone.
+#[derive(Serialize, Deserialize)]
+pub struct ToolsChanged {}
+
+/// `tools/wanted`, a parallel event. A plugin whose tools are still on their way holds it up.
+#[derive(Serialize, Deserialize)]
+pub struct ToolsWanted {
+    /// A tool that was called and is not there. With none, all are about to be listed.
+    pub name: Option<String>,
+}
+
+/// `approval/warning`, a serial event. Any answer makes the call need approval.
 #[derive(Serialize, Deserialize)]
 pub struct ApprovalWarning {
     /// What is about to run.
     pub call: CheckedCall,
+}
+
+/// The answer to [`ApprovalWarning`].
+#[derive(Serialize, Deserialize)]
+pub struct Danger {
+    /// What a person must be shown. No blanket approval covers a call that has one.
+    pub warning: Option<String>,
 }
 
 /// `approval/preview`, a serial event. Whoever knows what a call would change answers with that.

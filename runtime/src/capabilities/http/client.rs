@@ -133,6 +133,51 @@ pub async fn send(
     Err(Error::Limit(format!("{} redirects more than {MAX_REDIRECTS} times", request.url)))
 }
 
+/// How an entry gets to a URL that it was granted.
+pub struct Way {
+    /// It follows no redirect.
+    pub client: Client,
+    /// The header to send.
+    pub credential: Option<(HeaderName, HeaderValue)>,
+    key: Option<String>,
+}
+
+impl Way {
+    /// Fails if the entry `id` has no grant for `url`, or the grant's variable has no key.
+    pub fn to(id: &str, granted: &Granted, url: &Url) -> Result<Self> {
+        let grant = grant::find(&granted.http, url).ok_or_else(|| deny(id, url, "", ""))?;
+        let key = grant.bearer_env.as_deref().map(credential).transpose()?;
+        let header = |key: &String| {
+            let (name, value) = match &grant.key_header {
+                Some(name) => (HeaderName::try_from(name).ok(), key.clone()),
+                None => (Some(header::AUTHORIZATION), format!("Bearer {key}")),
+            };
+            let (name, mut value) =
+                name.zip(HeaderValue::try_from(value).ok()).ok_or_else(|| {
+                    let origin = url.origin().ascii_serialization();
+                    Error::Failed(format!(
+                        "the key for {origin} has a character that no key has. Export it again"
+                    ))
+                })?;
+            value.set_sensitive(true);
+            Ok::<_, Error>((name, value))
+        };
+        let client = granted.machine.clients.get(grant.reach(), url.scheme() == "https")?;
+        Ok(Self { client, credential: key.as_ref().map(header).transpose()?, key })
+    }
+
+    /// `text` without the key, in case a server has quoted it.
+    pub fn mask(&self, text: String) -> String {
+        let key = self.key.as_ref().filter(|key| key.len() >= REAL_KEY);
+        key.map(|key| text.replace(key, "[redacted]")).unwrap_or(text)
+    }
+}
+
+fn deny(id: &str, url: &Url, why: &str, extra: &str) -> Error {
+    let line = format!("http: [{{ url: \"{}\"{extra} }}]", url.origin().ascii_serialization());
+    Error::Denied(refusal(id, &format!("request {url}{why}"), &line))
+}
+
 /// Returns the response and the credential that went with the request.
 async fn send_once(
     id: &str,
@@ -140,32 +185,12 @@ async fn send_once(
     request: &Request,
 ) -> Result<(reqwest::Response, Option<String>)> {
     let Request { method, url, headers, body, idle } = request;
-    let origin = url.origin().ascii_serialization();
-    let deny = |why: &str, extra: &str| {
-        let line = format!("http: [{{ url: \"{origin}\"{extra} }}]");
-        Error::Denied(refusal(id, &format!("request {url}{why}"), &line))
-    };
     if method == Method::CONNECT || !matches!(url.scheme(), "http" | "https") {
         return Err(Error::Failed(format!("{method} {url} is not a plain http or https request")));
     }
-    let grant = grant::find(&granted.http, url).ok_or_else(|| deny("", ""))?;
-    let key = grant.bearer_env.as_deref().map(credential).transpose()?;
-    let client = granted.machine.clients.get(grant.reach(), url.scheme() == "https")?;
-    let mut headers = headers.clone();
-    if let Some(key) = &key {
-        let (name, value) = match &grant.key_header {
-            Some(name) => (HeaderName::try_from(name).ok(), key.clone()),
-            None => (Some(header::AUTHORIZATION), format!("Bearer {key}")),
-        };
-        let header = name.zip(HeaderValue::try_from(value).ok());
-        let (name, mut value) = header.ok_or_else(|| {
-            Error::Failed(format!(
-                "the key for {origin} has a character that no key has. Export it again"
-            ))
-        })?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
+    let Way { client, credential, key } = Way::to(id, granted, url)?;
+    let (origin, mut headers) = (url.origin().ascii_serialization(), headers.clone());
+    headers.extend(credential);
     let mut outgoing = client.request(method.clone(), url.clone()).headers(headers);
     if let Some(body) = body {
         outgoing = outgoing.body(body.clone());
@@ -175,7 +200,7 @@ async fn send_once(
         Err(error)
             if iter::successors(error.source(), |e| (*e).source()).any(|e| e.is::<NotPublic>()) =>
         {
-            Err(deny(", whose name has no public address", ", private: true"))
+            Err(deny(id, url, ", whose name has no public address", ", private: true"))
         }
         Err(error) => Err(Error::Unavailable(format!(
             "cannot reach {origin}: {}",

@@ -11,7 +11,10 @@ use tokio::sync::Mutex;
 use wasmtime::component::{Accessor, Resource};
 
 pub(super) use self::client::{Clients, Received, Request, send};
-pub use self::grant::{Grant, Target};
+pub use self::{
+    client::Way,
+    grant::{Grant, Target},
+};
 use super::{
     Sandbox,
     bindings::http,

@@ -73,8 +73,7 @@ impl Child {
         let output = Mutex::new(pipe::Receiver::from_owned_fd(reader.into())?);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let mut process = tokio::process::Command::from(command).spawn()?;
-        let leader = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let session = Session { leader: leader.ok_or(io::ErrorKind::NotFound)?, lease };
+        let session = Session { leader: session::leader(&process)?, lease };
         session.lease.window.follow(session.leader)?;
 
         let (exit, (wanted, unwanted)) = (Arc::new(SetOnce::new()), oneshot::channel());

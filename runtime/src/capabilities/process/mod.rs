@@ -8,6 +8,7 @@ mod confine;
 mod landlock;
 #[cfg(target_os = "linux")]
 mod seccomp;
+mod server;
 pub(super) mod session;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use wasmtime::component::{Accessor, Resource};
 
-pub use self::{child::Child, confine::Method};
+pub use self::{child::Child, confine::Method, server::Server};
 use self::{child::Lease, confine::Policy};
 use super::{
     Sandbox,

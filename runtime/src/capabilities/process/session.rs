@@ -1,7 +1,7 @@
 //! Finds and ends all that a program started, by the session that it leads.
 
 use std::{
-    fs, thread,
+    fs, io, thread,
     time::{Duration, Instant},
 };
 
@@ -9,6 +9,10 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 /// How long a killed process may take to go. One that is stuck in a driver can take for ever.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) fn leader(child: &tokio::process::Child) -> io::Result<Pid> {
+    child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or(io::ErrorKind::NotFound.into())
+}
 
 pub(crate) fn is_alive(leader: Pid) -> bool {
     members(leader).next().is_some()

@@ -8,7 +8,7 @@ pub(super) fn escape(text: &str) -> Cow<'_, str> {
 }
 
 /// Also escapes what takes up no room, for text that the user is asked to approve.
-pub(super) fn escape_invisible(text: &str) -> Cow<'_, str> {
+pub fn escape_invisible(text: &str) -> Cow<'_, str> {
     escape_where(text, |c| {
         is_control(c)
             || matches!(c,

@@ -45,8 +45,7 @@ impl terminal::Host for Sandbox {
     }
 
     fn exit(&mut self, code: u8) -> Reply<()> {
-        // The first request decides the code.
-        reply(self.terminal().map(|terminal| terminal.exit.set(code).unwrap_or(())))
+        reply(self.terminal().map(|terminal| terminal.exit(code)))
     }
 }
 

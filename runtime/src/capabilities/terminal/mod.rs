@@ -12,9 +12,10 @@ use std::{
     collections::VecDeque,
     future::pending,
     io::{self, IsTerminal},
+    os::fd::{AsFd, OwnedFd},
     sync::{
         Arc, OnceLock, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
         mpsc,
     },
 };
@@ -24,8 +25,9 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::sync::{SetOnce, watch};
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::escape::escape_invisible;
 use self::{
-    escape::{escape, escape_invisible},
+    escape::escape,
     input::{Input, Prompt},
     output::Output,
 };
@@ -47,6 +49,8 @@ pub struct Terminal {
     exit: Arc<SetOnce<u8>>,
     broken: Arc<AtomicBool>,
     withheld: AtomicBool,
+    /// How many plugins need the program to outlast its input.
+    servers: AtomicUsize,
 }
 
 /// A line of input that a plugin is acting on.
@@ -90,6 +94,7 @@ impl Terminal {
             exit: Arc::default(),
             broken: Arc::default(),
             withheld: AtomicBool::new(false),
+            servers: AtomicUsize::new(0),
         }))
     }
 
@@ -113,6 +118,30 @@ impl Terminal {
     /// Keeps the input from all plugins: a chat waits for its first line, and a question gets no answer.
     pub fn withhold_input(&self, withheld: bool) {
         self.withheld.store(withheld, Relaxed);
+    }
+
+    /// Gives standard input to a protocol, and returns standard output for it. Whatever else is written
+    /// there goes to standard error from now on. None if the input is already withheld.
+    pub fn surrender(&self) -> io::Result<Option<OwnedFd>> {
+        if self.withheld.swap(true, Relaxed) {
+            return Ok(None);
+        }
+        let output = io::stdout().as_fd().try_clone_to_owned()?;
+        rustix::stdio::dup2_stdout(io::stderr())?;
+        Ok(Some(output))
+    }
+
+    /// While `server` lives, a chat is not told of the end of piped input, and so does not exit.
+    pub fn outlast_input(self: &Arc<Self>, server: &Scope) -> Result<()> {
+        let terminal = self.clone();
+        server.effect("listening", move || _ = terminal.servers.fetch_sub(1, Relaxed))?;
+        self.servers.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Asks the program to shut down. The first request decides the code.
+    pub fn exit(&self, code: u8) {
+        let _ = self.exit.set(code);
     }
 
     /// Whether some output could not be written.
@@ -209,10 +238,14 @@ impl Terminal {
             }
             let mut unread = None;
             self.unread.send_modify(|lines| unread = lines.pop_front());
-            let text = match unread {
-                Some(text) => text,
-                None => input.read(prompt.clone(), &self.output).await?,
-            };
+            if unread.is_none() {
+                unread = input.read(prompt.clone(), &self.output).await;
+            }
+            if unread.is_none() && !self.is_interactive() && self.servers.load(Relaxed) > 0 {
+                drop(input);
+                return pending().await;
+            }
+            let text = unread?;
             if let Some(hold) = scope.hold() {
                 let (interrupted, aside) = Default::default();
                 let typed = Arc::new(Typed { text, prompt: prompt.text, hold, interrupted, aside });

@@ -123,7 +123,7 @@ impl Trust {
     }
 
     /// Notes that a tool can write under `roots`, which hold no links, until the window is dropped.
-    pub(super) fn open_window(self: &Arc<Self>, roots: Vec<PathBuf>) -> io::Result<Window> {
+    pub fn open_window(self: &Arc<Self>, roots: Vec<PathBuf>) -> io::Result<Window> {
         self.change_record(|record, _| {
             let marker = Arc::new(Marker::new(&self.folder, roots));
             let loaded = self.loaded.lock().clone();
