@@ -65,9 +65,22 @@ lint-others:
     tsc --project sdk/tsconfig.json
     tsc --project runtime/src/bridges/web/page/tsconfig.json
 
-# Measure the release build
-bench:
-    cargo bench --locked --bench '*'
+# Install Cordis, DeepSeek Harness and Extism. It needs micromamba for Node.js 24, and Linux
+peers:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    mkdir -p "$CORDIS_TOOLS/peers" && cp -R benches/peers/* "$CORDIS_TOOLS/peers" && cd "$CORDIS_TOOLS/peers"
+    [ -d node ] || micromamba create --yes --quiet --prefix "$PWD/node" --override-channels --channel conda-forge nodejs=24 ripgrep
+    PATH=$PWD/node/bin:$PATH
+    npm install --no-audit --no-fund --loglevel error
+    # npm takes minutes to resolve it.
+    (cd harness && npx --yes pnpm@10 install --silent --ignore-scripts --config.node-linker=hoisted)
+    [ -d extism ] || python3 -m pip install --quiet --no-deps --target extism extism-sys==1.41.0
+    cc -O2 -Wall -Werror -o time-extism extism.c -Lextism/extism_sys -lextism_sys -Wl,-rpath,"$PWD/extism/extism_sys"
+
+# Measure the release build beside its peers, or only the groups that are named
+bench *groups: peers
+    cargo bench --locked --bench peers -- "$@"
 
 # Pack the release binary into target/dist
 dist:

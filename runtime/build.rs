@@ -1,10 +1,20 @@
-//! Builds the crates in `guest-plugins/` for WebAssembly, and lists them for the binary to embed,
-//! with the files that `runtime new` writes.
+//! Builds the crates in `guest-plugins/` for WebAssembly, compiles them to machine code, and lists
+//! them for the binary to embed, with the files that `runtime new` writes.
 
-use std::{env, error::Error, fmt::Write, fs, path::Path};
+use std::{
+    env,
+    error::Error,
+    fmt::Write,
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::Path,
+};
 
 use sha2::{Digest, Sha256};
+use wasmtime::Engine;
 
+#[path = "src/wasm/compiler.rs"]
+mod compiler;
 #[path = "build/guests.rs"]
 mod guests;
 
@@ -39,13 +49,49 @@ fn builtins(root: &Path, out: &Path) -> Result<String, Box<dyn Error>> {
         // A file that is missing counts as changed, so each build looks for clang again.
         println!("cargo::rerun-if-changed={}", out.join("no-clang").display());
     }
+    // For the target's baseline, so that it runs on any such machine. A build for another
+    // architecture has no such compiler, and compiles its plugins when they are first used.
+    let engine = compiler::settings()
+        .target(&env::var("TARGET")?)
+        .and_then(|settings| Engine::new(settings))
+        .ok();
     for (name, file) in built {
-        let (bytes, copy) = (fs::read(file)?, out.join(format!("{name}.wasm")));
-        let digest = Sha256::digest(&bytes);
+        let (bytes, copy) = (fs::read(file)?, out.join(&name));
+        let digest = format!("{:x}", Sha256::digest(&bytes));
+        // The script engine is large, and many never use it.
+        let (form, bytes) = match engine.as_ref().filter(|_| name != guests::NEEDS_CLANG) {
+            Some(engine) => ("Native", precompile(engine, &bytes, &target, &name, &digest)?),
+            None => ("Wasm", bytes),
+        };
         fs::write(&copy, bytes)?;
-        writeln!(list, "(\"builtin:{name}\", \"{digest:x}\", include_bytes!({copy:?})),")?;
+        writeln!(
+            list,
+            "(\"builtin:{name}\", \"{digest}\", Form::{form}(include_bytes!({copy:?}))),"
+        )?;
     }
     Ok(list)
+}
+
+/// Returns the machine code, which is kept under `target` until the plugin changes.
+fn precompile(
+    engine: &Engine,
+    wasm: &[u8],
+    target: &Path,
+    name: &str,
+    digest: &str,
+) -> Result<Vec<u8>, Box<dyn Error>> {
+    let mut flavor = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut flavor);
+    let folder = target.join(format!("native-{:x}", flavor.finish())).join(name);
+    let (file, draft) = (folder.join(digest), folder.join("draft"));
+    if !file.exists() {
+        // It fails if there is no earlier one.
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(&folder)?;
+        fs::write(&draft, engine.precompile_component(&compiler::componentize(wasm)?)?)?;
+        fs::rename(draft, &file)?;
+    }
+    Ok(fs::read(file)?)
 }
 
 /// Adds the name and the text of each file under `path` to `files`.

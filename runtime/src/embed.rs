@@ -2,7 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use anyhow::{Result, ensure};
@@ -78,6 +81,24 @@ impl Runtime {
         self.mounted.reload(unmount).await
     }
 
+    /// Reads, compiles and checks one entry, to [spawn](Runtime::spawn) any number of times.
+    pub async fn load(&self, entry: Value) -> Result<Loaded> {
+        Ok(Loaded { spec: self.mounted.load(entry).await?, spawned: AtomicU64::new(0) })
+    }
+
+    /// Starts one more instance of `plugin`, under the id `ITS/NUMBER`. This is no reload: it reads
+    /// no file, and returns once that instance runs or is pending. It fails if its start does.
+    pub async fn spawn(&self, plugin: &Loaded) -> kernel::Result<Spawned> {
+        let id = format!("{}/{}", plugin.spec.id, plugin.spawned.fetch_add(1, Relaxed)).into();
+        let spec = Arc::new(Spec { id, ..Spec::clone(&plugin.spec) });
+        self.kernel.mount(&spec).await.map(|()| Spawned { spec, kernel: self.kernel.clone() })
+    }
+
+    /// Waits until no plugin is loading, unloading or about to restart.
+    pub async fn settled(&self) {
+        self.kernel.settled().await;
+    }
+
     /// Reads the config and the plugins' files again, and restarts what has changed.
     pub async fn reload(&self) -> Result<()> {
         self.mounted.reload(|_| Ok(())).await
@@ -116,8 +137,9 @@ impl Runtime {
     /// Provides a service from native code. A plugin needs the `use` grant to import it.
     pub async fn provide(&self, id: &str, service: Service) -> Result<()> {
         let mut interface = Interface::named(&service.name)?;
-        interface.functions =
-            service.functions.iter().map(|(name, _)| (name.clone(), String::new())).collect();
+        interface.functions = Arc::new(
+            service.functions.iter().map(|(name, _)| (name.clone(), String::new())).collect(),
+        );
         let plugin = Arc::new(wasm::native_exports(&interface, service.functions));
         let authority = Authority {
             privileged: true,
@@ -153,6 +175,30 @@ impl Runtime {
             Ok(())
         };
         self.mounted.reload(add).await
+    }
+}
+
+/// A plugin with its config, grants and limits, that is ready to be started.
+pub struct Loaded {
+    spec: Arc<Spec>,
+    spawned: AtomicU64,
+}
+
+/// One instance of a [`Loaded`] plugin. Dropping this leaves it running.
+pub struct Spawned {
+    spec: Arc<Spec>,
+    kernel: Kernel,
+}
+
+impl Spawned {
+    /// Its id in the graph.
+    pub fn id(&self) -> &str {
+        &self.spec.id
+    }
+
+    /// Stops it after its dependents, and waits until all that it did has been undone.
+    pub async fn dispose(self) {
+        self.kernel.unmount(&self.spec).await;
     }
 }
 

@@ -16,4 +16,4 @@ pub mod wasm;
 
 pub use wasmtime::component::Val;
 
-pub use self::embed::{Runtime, Service};
+pub use self::embed::{Loaded, Runtime, Service, Spawned};

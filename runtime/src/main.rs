@@ -1,5 +1,8 @@
 //! The `runtime` binary.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     runtime::cli::main()
 }

@@ -61,6 +61,7 @@ try {
     assert.equal(said.split(once).length, 2, `${once} in ${said}`)
   }
   await transcript.locator('summary', { hasText: 'bash' }).click()
+  await page.getByLabel('Conversations').getByText('running').waitFor({ state: 'detached' })
   await shoot('chat')
 
   await page.getByRole('link', { name: 'Trace' }).last().click()

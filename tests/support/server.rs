@@ -92,10 +92,13 @@ impl Server {
 }
 
 /// None if the client went away first.
-fn read(stream: &TcpStream) -> Option<Request> {
+pub fn read(stream: &TcpStream) -> Option<Request> {
     let (mut reader, mut head) = (BufReader::new(stream), String::new());
     while reader.read_line(&mut head).ok()? > 2 {}
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head
+        .to_lowercase()
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
     head.ends_with("\r\n\r\n").then(|| Request { head, body: String::from_utf8(body).unwrap() })

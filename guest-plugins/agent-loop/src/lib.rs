@@ -84,7 +84,7 @@ async fn steps(session: &str, turn: u32, text: String) -> Result<TurnEnd> {
     for step in 1..=CONFIG.get().max_steps {
         let (owned, messages_in) = (session.to_owned(), mem::take(&mut messages));
         let entering = PreStep { session: owned, turn, step, messages: messages_in, reject: None };
-        let entering = events::waterfall(&entering).await?;
+        let entering = events::waterfall(entering).await?;
         if let Some(reason) = entering.reject {
             return Ok(TurnEnd::Rejected(reason));
         }

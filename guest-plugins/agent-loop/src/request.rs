@@ -19,7 +19,7 @@ pub async fn ask(session: &str, turn: u32) -> Result<(Reply, Vec<Tool>)> {
         lifecycle::settled().await;
         let tools = tools::schemas().await?;
         let request = AgentRequest { session: session.into(), turn, header: header(&tools).await? };
-        let AgentRequest { header, .. } = events::waterfall(&request).await?;
+        let AgentRequest { header, .. } = events::waterfall(request).await?;
         go_on()?;
         // The request is read back from the log, so nothing can be in it that is not on disk.
         let request =

@@ -54,10 +54,11 @@ async fn apply(config: Config) -> Result<()> {
     // First, so that it sees the header that all the others have settled on.
     let first = Listen { priority: i32::MAX, ..Listen::default() };
     first.intercept(async |request: AgentRequest, next| {
-        let settled = next.run(&request).await?;
-        let (size, room) = measure(&request.session, &settled.header).await?;
+        let (session, turn) = (request.session.clone(), request.turn);
+        let settled = next.pass(request).await?;
+        let (size, room) = measure(&session, &settled.header).await?;
         if size > room {
-            let pass = Pass::new(&request.session, request.turn, Some(settled.header.clone()));
+            let pass = Pass::new(&session, turn, Some(settled.header.clone()));
             spared(async { pass.await?.fit(room).await }.await)?;
         }
         Ok(settled)

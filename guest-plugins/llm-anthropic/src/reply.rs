@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use cordis_sdk::{
-    Result, Value,
-    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Request, Usage},
+    Value,
+    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Usage},
     json,
 };
-use llm_wire::{Config, Protocol, text};
+use llm_wire::{Protocol, text};
 use serde_json::Map;
 
 #[derive(Default)]
@@ -24,9 +24,7 @@ impl Protocol for Blocks {
     const PATH: &str = "/v1/messages";
     const HEADERS: &[(&str, &str)] = &[("anthropic-version", "2023-06-01")];
 
-    fn encode(config: &Config, request: &Request) -> Result<Vec<u8>> {
-        crate::request::encode(config, request)
-    }
+    type Encoder = crate::request::Encoder;
 
     fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure> {
         let index = event["index"].as_u64().unwrap_or(0);

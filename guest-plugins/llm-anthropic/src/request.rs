@@ -1,10 +1,10 @@
-//! From the log's messages to the API's. These types borrow, as a history can be megabytes.
+//! From the log's messages to the API's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use cordis_sdk::{
     Result, Value,
-    harness::{Invocation, Message, Reply, Request, ToolSchema},
+    harness::{Header, Invocation, Message, Reply, ToolSchema},
     json,
 };
 use llm_wire::Config;
@@ -19,7 +19,7 @@ struct Body<'a> {
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "str::is_empty")]
     system: &'a str,
-    messages: Vec<Sent<'a>>,
+    messages: [(); 0],
 }
 
 #[derive(Serialize)]
@@ -27,12 +27,6 @@ struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a RawValue,
-}
-
-#[derive(Serialize)]
-struct Sent<'a> {
-    role: &'static str,
-    content: Vec<Block<'a>>,
 }
 
 #[derive(Serialize)]
@@ -55,15 +49,35 @@ enum Block<'a> {
     Signed(&'a Value),
 }
 
-pub fn encode(config: &Config, Request { header, messages }: &Request) -> Result<Vec<u8>> {
-    let (origin, mut ids, mut sent) =
-        (crate::origin(&header.model), Ids::default(), Vec::<Sent>::new());
-    for message in messages {
+pub struct Encoder {
+    /// The content of its last message is left open.
+    json: Vec<u8>,
+    role: Option<&'static str>,
+    origin: String,
+    ids: Ids,
+}
+
+impl llm_wire::Encoder for Encoder {
+    fn new(config: &Config, header: &Header) -> Result<Self> {
+        // At the top, the cache's mark moves along by itself, so no message changes between requests.
+        let usual = json!({
+            "model": header.model,
+            "stream": true,
+            "max_tokens": config.max_output(),
+            "cache_control": { "type": "ephemeral" },
+        });
+        let (fields, tools) = (config.fields(usual), header.tools.iter().map(tool).collect());
+        let json =
+            llm_wire::open_body(&Body { fields, tools, system: &header.system, messages: [] })?;
+        Ok(Self { json, role: None, origin: crate::origin(&header.model), ids: Ids::default() })
+    }
+
+    fn push(&mut self, message: &Message) -> Result<()> {
         let (role, content) = match message {
             Message::User(said) => ("user", text(&said.content).collect()),
-            Message::Assistant(reply) => ("assistant", blocks(reply, &origin, &mut ids)?),
+            Message::Assistant(reply) => ("assistant", blocks(reply, &self.origin, &mut self.ids)?),
             Message::Tool(outcome) => {
-                let (tool_use_id, content) = (ids.of_result(&outcome.id), &outcome.content);
+                let (tool_use_id, content) = (self.ids.of_result(&outcome.id), &outcome.content);
                 (
                     "user",
                     vec![Block::ToolResult { tool_use_id, content, is_error: outcome.is_error }],
@@ -71,26 +85,16 @@ pub fn encode(config: &Config, Request { header, messages }: &Request) -> Result
             }
         };
         // All results of one reply must be in the one message that follows it.
-        match sent.last_mut() {
-            Some(last) if last.role == role => last.content.extend(content),
-            _ if content.is_empty() => {}
-            _ => sent.push(Sent { role, content }),
+        if !content.is_empty() && self.role != Some(role) {
+            let close = if self.role.replace(role).is_some() { "]}," } else { "" };
+            self.json.extend(format!(r#"{close}{{"role":"{role}","content":["#).bytes());
         }
+        content.iter().try_for_each(|block| llm_wire::append(&mut self.json, block))
     }
-    // At the top, the cache's mark moves along by itself, so no message changes between requests.
-    let usual = json!({
-        "model": header.model,
-        "stream": true,
-        "max_tokens": config.max_output(),
-        "cache_control": { "type": "ephemeral" },
-    });
-    let tools = header.tools.iter().map(tool).collect();
-    Ok(serde_json::to_vec(&Body {
-        fields: config.fields(usual),
-        tools,
-        system: &header.system,
-        messages: sent,
-    })?)
+
+    fn body(&self) -> Vec<u8> {
+        [&self.json[..], if self.role.is_some() { b"]}]}" } else { b"]}" }].concat()
+    }
 }
 
 fn tool(ToolSchema { name, description, parameters }: &ToolSchema) -> Tool<'_> {

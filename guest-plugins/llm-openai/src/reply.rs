@@ -1,10 +1,10 @@
 //! Puts a reply together from its deltas.
 
 use cordis_sdk::{
-    Result, Value,
-    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Request, Usage},
+    Value,
+    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Usage},
 };
-use llm_wire::{Config, Protocol, text};
+use llm_wire::{Protocol, text};
 
 #[derive(Default)]
 pub struct Completion {
@@ -20,9 +20,7 @@ impl Protocol for Completion {
     const PATH: &str = "/chat/completions";
     const HEADERS: &[(&str, &str)] = &[];
 
-    fn encode(config: &Config, request: &Request) -> Result<Vec<u8>> {
-        crate::request::encode(config, request)
-    }
+    type Encoder = crate::request::Encoder;
 
     fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure> {
         let (choice, usage) = (&event["choices"][0], &event["usage"]);

@@ -1,8 +1,8 @@
-//! From the log's messages to the endpoint's. These types borrow, as a history can be megabytes.
+//! From the log's messages to the endpoint's.
 
 use cordis_sdk::{
     Result, Value,
-    harness::{Invocation, Message, Request, ToolSchema},
+    harness::{Header, Invocation, Message, ToolSchema},
     json,
 };
 use llm_wire::Config;
@@ -16,7 +16,7 @@ struct Body<'a> {
     /// An empty list is an error to some servers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Function<'a, &'a ToolSchema>>,
-    messages: Vec<Sent<'a>>,
+    messages: [(); 0],
 }
 
 #[derive(Serialize)]
@@ -57,23 +57,36 @@ enum Sent<'a> {
     },
 }
 
-pub fn encode(config: &Config, Request { header, messages }: &Request) -> Result<Vec<u8>> {
-    let model = &header.model;
-    // OpenAI's own newer models refuse the older name, which is the only one that some servers know.
-    let is_openai =
-        ["//api.openai.com", ".openai.azure.com"].iter().any(|host| config.base_url.contains(host));
-    let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
-    let usual = json!({ "model": model, "stream": true, "stream_options": { "include_usage": true }, limit: config.max_tokens });
-    let system = (!header.system.is_empty()).then_some(Sent::System { content: &header.system });
-    let origin = crate::origin(model);
-    Ok(serde_json::to_vec(&Body {
-        fields: config.fields(usual),
-        tools: header.tools.iter().map(|function| Function { id: None, function }).collect(),
-        messages: system
-            .into_iter()
-            .chain(messages.iter().map(|each| message(each, &origin)))
-            .collect(),
-    })?)
+pub struct Encoder {
+    json: Vec<u8>,
+    origin: String,
+}
+
+impl llm_wire::Encoder for Encoder {
+    fn new(config: &Config, header: &Header) -> Result<Self> {
+        let model = &header.model;
+        // OpenAI's own newer models refuse the older name, which is the only one that some servers know.
+        let is_openai = ["//api.openai.com", ".openai.azure.com"]
+            .iter()
+            .any(|host| config.base_url.contains(host));
+        let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
+        let usual = json!({ "model": model, "stream": true, "stream_options": { "include_usage": true }, limit: config.max_tokens });
+        let tools = header.tools.iter().map(|function| Function { id: None, function }).collect();
+        let mut json =
+            llm_wire::open_body(&Body { fields: config.fields(usual), tools, messages: [] })?;
+        if !header.system.is_empty() {
+            llm_wire::append(&mut json, &Sent::System { content: &header.system })?;
+        }
+        Ok(Self { json, origin: crate::origin(model) })
+    }
+
+    fn push(&mut self, next: &Message) -> Result<()> {
+        llm_wire::append(&mut self.json, &message(next, &self.origin))
+    }
+
+    fn body(&self) -> Vec<u8> {
+        [&self.json[..], b"]}"].concat()
+    }
 }
 
 fn message<'a>(message: &'a Message, origin: &str) -> Sent<'a> {

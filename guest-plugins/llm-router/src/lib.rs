@@ -4,9 +4,8 @@
 use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap, rc::Rc};
 
 use cordis_sdk::{
-    Callback, Effect, Error, NoConfig, Registry, Result, Scope, context,
-    harness::{Header, Model},
-    lifecycle, provide,
+    Callback, Effect, Error, NoConfig, Registry, Result, Scope, context, harness::Model, lifecycle,
+    provide, text,
 };
 use serde::Deserialize;
 
@@ -67,6 +66,26 @@ async fn ranked() -> Result<Vec<(Rc<Provider>, Model)>> {
     Ok(ranked)
 }
 
+#[derive(Deserialize)]
+struct Address {
+    #[serde(default)]
+    provider: String,
+    model: String,
+}
+
+/// Who a request is for. That is usually at its very start, and the rest can be megabytes.
+fn address(request: &str) -> Result<Address> {
+    #[derive(Deserialize)]
+    struct Request {
+        header: Address,
+    }
+    let start = text::start(request, 1024).split_once(r#","system":"#);
+    let early =
+        start.and_then(|(start, _)| serde_json::from_str::<Request>(&format!("{start}}}}}")).ok());
+    let early = early.filter(|request| !request.header.provider.is_empty());
+    Ok(early.map_or_else(|| serde_json::from_str(request), Ok)?.header)
+}
+
 struct Router;
 
 impl provide::llm_registry::Guest for Router {
@@ -102,11 +121,7 @@ impl provide::llm::Guest for Router {
     }
 
     async fn chat(request: String, on_chunk: Option<Callback>) -> Result<String> {
-        #[derive(Deserialize)]
-        struct Addressed {
-            header: Header,
-        }
-        let Addressed { header } = serde_json::from_str(&request)?;
+        let header = address(&request)?;
         let ranked = ranked().await?;
         // A listener may have changed the model and left the provider.
         let fit = |(_, model): &&(_, Model)| {

@@ -2,22 +2,28 @@
 //! A provider is a [`Protocol`], which only translates.
 
 mod failure;
+mod memo;
 mod sse;
 
+use std::pin::pin;
+
 use cordis_sdk::{
-    Callback, Error, Result, Value, callback, fail,
-    harness::{Chunk, Failure, Fault, Reply, Request, llm_registry},
-    http, random, scope,
+    Callback, Error, Result, Value, clock, fail,
+    harness::{Chunk, Failure, Fault, Header, Message, Reply, llm_registry},
+    http, random, raw_callback, scope, spawn,
 };
+use futures::future::select;
 use schemars::JsonSchema;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Map;
 
 pub use self::failure::reported;
-use self::sse::EventStream;
+use self::{memo::Memo, sse::EventStream};
 
 /// The most that is read of a body that is not a stream.
 const MAX_BODY: usize = 16 << 20;
+/// How long a response may take to end, once its reply is whole.
+const LINGER_MS: u64 = 200;
 /// The room for a reply where `maxTokens` does not say, unless that is over a quarter of the window.
 const USUAL_OUTPUT: u32 = 16_384;
 
@@ -80,13 +86,35 @@ impl Config {
     }
 }
 
+/// The body of a request, which grows a message at a time.
+pub trait Encoder: Sized + 'static {
+    fn new(config: &Config, header: &Header) -> Result<Self>;
+    fn push(&mut self, message: &Message) -> Result<()>;
+    fn body(&self) -> Vec<u8>;
+}
+
+/// The start of a body whose last field, an empty list, is left open for its messages.
+pub fn open_body(body: &impl Serialize) -> Result<Vec<u8>> {
+    let mut json = serde_json::to_vec(body)?;
+    json.truncate(json.len() - "]}".len());
+    Ok(json)
+}
+
+/// Adds `item` to the list that is open at the end of `json`.
+pub fn append(json: &mut Vec<u8>, item: &impl Serialize) -> Result<()> {
+    if !json.ends_with(b"[") {
+        json.push(b',');
+    }
+    Ok(serde_json::to_writer(json, item)?)
+}
+
 /// One API. A value of it puts one reply together.
 pub trait Protocol: Default {
     /// What follows `baseUrl`.
     const PATH: &str;
     const HEADERS: &[(&str, &str)];
 
-    fn encode(config: &Config, request: &Request) -> Result<Vec<u8>>;
+    type Encoder: Encoder;
     /// Takes in one event, or one whole reply, and adds its text to `chunk`.
     fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure>;
     /// Whether nothing more will come.
@@ -106,8 +134,10 @@ pub async fn apply<P: Protocol>(config: Config) -> Result<()> {
     if output >= window {
         fail!("`maxTokens` leaves no room for a request. Lower it, or raise `contextWindow`");
     }
-    let chat = callback(async move |request, on_chunk| {
-        let failure = match chat::<P>(&config, &request, on_chunk).await {
+    let memo = Memo::<P::Encoder>::new();
+    let chat = raw_callback(async move |request, on_chunk| {
+        let (model, body) = memo.encode(&config, request)?;
+        let failure = match chat::<P>(&config, &model, body, on_chunk).await {
             Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(failure)) => failure,
             Err(Error::Cancelled) => return Err(Error::Cancelled),
@@ -121,7 +151,8 @@ pub async fn apply<P: Protocol>(config: Config) -> Result<()> {
 
 async fn chat<P: Protocol>(
     config: &Config,
-    request: &Request,
+    model: &str,
+    body: Vec<u8>,
     on_chunk: Option<Callback>,
 ) -> Result<Result<Reply, Failure>> {
     let headers = [("content-type", "application/json")].iter().chain(P::HEADERS);
@@ -129,7 +160,7 @@ async fn chat<P: Protocol>(
         method: "POST".into(),
         url: config.url(P::PATH),
         headers: headers.map(|&(name, value)| (name.into(), value.into())).collect(),
-        body: Some(P::encode(config, request)?),
+        body: Some(body),
         idle_ms: config.idle_ms,
     })
     .await?;
@@ -165,7 +196,13 @@ async fn chat<P: Protocol>(
             return Ok(Err(failure));
         }
     }
-    Ok(protocol.finish(&request.header.model, done).and_then(complete))
+    if !over {
+        // Only a response that is read to its end leaves its connection for the next request.
+        spawn(async move {
+            drop(select(pin!(response.bytes(MAX_BODY)), pin!(clock::sleep(LINGER_MS))).await)
+        });
+    }
+    Ok(protocol.finish(model, done).and_then(complete))
 }
 
 fn complete(mut reply: Reply) -> Result<Reply, Failure> {

@@ -32,6 +32,17 @@ pub fn callback<I: DeserializeOwned, O: Serialize>(
     }))
 }
 
+/// Like [`callback`], with the input as the JSON text that it came as.
+pub fn raw_callback<O: Serialize>(
+    body: impl AsyncFn(String, Option<Callback>) -> Result<O> + 'static,
+) -> Callback {
+    let body = Rc::new(body);
+    register(Rc::new(move |input, next| {
+        let body = body.clone();
+        Box::pin(async move { Ok(serde_json::to_string(&body(input, next).await?)?) })
+    }))
+}
+
 fn register(handler: Handler) -> Callback {
     for released in Callback::released() {
         // Dropped outside the borrow, since what a closure owns may do anything as it goes.

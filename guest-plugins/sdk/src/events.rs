@@ -25,6 +25,22 @@ impl<E: Event> Next<E> {
     }
 }
 
+impl<E: Event<Answer = E>> Next<E> {
+    /// Like [`Next::run`], and quicker for a large event that comes back as it went.
+    pub async fn pass(self, event: E) -> Result<E> {
+        round_trip(event, async |sent| self.0.call(sent, None).await).await
+    }
+}
+
+async fn round_trip<E: Event>(
+    event: E,
+    send: impl AsyncFnOnce(String) -> Result<String>,
+) -> Result<E> {
+    let sent = serde_json::to_string(&event)?;
+    let answer = send(sent.clone()).await?;
+    if answer == sent { Ok(event) } else { Ok(serde_json::from_str(&answer)?) }
+}
+
 /// How to listen, where the free functions' defaults will not do.
 #[derive(Clone, Default)]
 pub struct Listen {
@@ -108,8 +124,8 @@ pub async fn serial<E: Event>(event: &E) -> Result<Option<E::Answer>> {
 }
 
 /// Passes `event` through the listeners, each of which may change it or cut the chain short.
-pub async fn waterfall<E: Event<Answer = E>>(event: &E) -> Result<E> {
-    chain(event, None, false).await
+pub async fn waterfall<E: Event<Answer = E>>(event: E) -> Result<E> {
+    round_trip(event, async |sent| bus::waterfall(E::NAME.into(), sent, None, false).await).await
 }
 
 /// A [`waterfall`] around `last`.

@@ -36,7 +36,7 @@ pub use self::{
             types::{Callback, Error},
         },
     },
-    callback::{callback, defer, every, on_config, within},
+    callback::{callback, defer, every, on_config, raw_callback, within},
     plugin::NoConfig,
     registry::Registry,
     tool::{Offer, tool},

@@ -1,8 +1,10 @@
 //! What [`plugin!`](crate::plugin!) expands to.
 
+use std::any::TypeId;
+
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use crate::callback::handle;
 use crate::{Result, log};
@@ -45,11 +47,16 @@ macro_rules! plugin {
 #[serde(deny_unknown_fields)]
 pub struct NoConfig {}
 
-pub fn manifest<C: JsonSchema>(
+pub fn manifest<C: JsonSchema + 'static>(
     _: impl AsyncFnOnce(C) -> Result<()>,
     mut manifest: Value,
 ) -> String {
-    manifest["config"] = schema_of::<C>();
+    // Written out, so that a plugin with no config and no tool has no schema generator in it.
+    manifest["config"] = if TypeId::of::<C>() == TypeId::of::<NoConfig>() {
+        json!({ "type": "object", "additionalProperties": false })
+    } else {
+        schema_of::<C>()
+    };
     manifest.to_string()
 }
 

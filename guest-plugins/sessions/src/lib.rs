@@ -194,8 +194,12 @@ impl provide::sessions::Guest for Sessions {
     }
 
     async fn request(id: String, header: String, aside: Option<Aside>) -> Result<String> {
-        let (mut session, header) = (live(&id).await?, one_line(&header)?);
-        if session.log.history.header.as_deref() != Some(header.get()) {
+        let mut session = live(&id).await?;
+        let is_new = |header: &str| session.log.history.header.as_deref() != Some(header);
+        if is_new(&header)
+            && let header = one_line(&header)?
+            && is_new(header.get())
+        {
             session.append("request/header", &header).await?;
         }
         let question = aside.clone().map(|Aside { count, text }| Question { count, text });

@@ -7,7 +7,6 @@ use cordis_sdk::{
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use similar::TextDiff;
 
 use crate::{
     Seen,
@@ -108,10 +107,9 @@ async fn current(name: &str, seen: &Seen) -> Result<Option<(Document, String)>> 
 impl Plan {
     pub fn change(self) -> Change {
         let old = self.old.map(|(old, _)| old.stored).unwrap_or_default();
-        Change {
-            diff: TextDiff::from_lines(&old, &self.new).unified_diff().to_string(),
-            path: self.path,
-        }
+        let patch = diffy::create_patch(&old, &self.new).to_string();
+        // Its first two lines would name the file.
+        Change { diff: patch.splitn(3, '\n').nth(2).unwrap_or_default().into(), path: self.path }
     }
 
     pub async fn commit(self, seen: &Seen) -> Result<String> {

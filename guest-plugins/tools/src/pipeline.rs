@@ -17,7 +17,7 @@ pub async fn execute(call: &ToolCall, pace: Option<Callback>) -> ToolResult {
     let finished = async {
         let ran = run(call, &pace).await;
         wait(&pace, "finish").await?;
-        events::waterfall(&ran?).await
+        events::waterfall(ran?).await
     };
     match finished.await {
         Ok(PostExecute { content, is_error, .. }) => ToolResult { content, is_error },

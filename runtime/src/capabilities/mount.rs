@@ -12,7 +12,7 @@ use super::{
     sandbox::{Api, with},
 };
 use crate::{
-    kernel::{Effect, Result, Spec, Wait},
+    kernel::{Effect, Id, Result, Spec, Wait},
     wasm::{ask, bindings::Reply},
 };
 
@@ -28,7 +28,12 @@ pub enum Sponsor {
 /// One entry's right to mount children.
 pub trait Grant: Send + Sync {
     /// Checks the JSON `entry` with its `sponsor`, and loads its plugin.
-    fn resolve(&self, entry: String, sponsor: Sponsor) -> BoxFuture<'_, Result<Arc<Spec>>>;
+    fn resolve(
+        &self,
+        parent: Id,
+        entry: String,
+        sponsor: Sponsor,
+    ) -> BoxFuture<'_, Result<Arc<Spec>>>;
 }
 
 async fn mount(
@@ -42,7 +47,8 @@ async fn mount(
     let effect = async {
         let call = ask(accessor, Wait::Working)?;
         let _excuse = call.excuse();
-        let spec = call.cancellable(grant?.resolve(entry, sponsor)).await??;
+        let spec =
+            call.cancellable(grant?.resolve(call.scope().id().clone(), entry, sponsor)).await??;
         call.mount(spec).await
     };
     let effect = effect.await;

@@ -1,96 +1,158 @@
-//! Plugins that other plugins mount. A child is an effect of its parent, and comes after all of the
-//! file's entries.
+//! Plugins that other plugins mount, or that the embedding program does. A child is an effect of its
+//! parent, and comes after all of the file's entries.
+//!
+//! Most provide no service. Those come and go without a new plan, in a time that does not grow with
+//! the tree.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use super::{
-    Call, Effect, Error, Id, Kernel, Result, Spec, State,
+    Call, Effect, Error, Id, Kernel, Result, Scope, Spec, State,
     tree::Tree,
-    wiring::{self, Plan},
+    wiring::{self, Conflict, Plan},
 };
 
 /// All the specs of a tree.
 #[derive(Default)]
 pub(super) struct Roster {
     entries: Vec<Arc<Spec>>,
-    /// Oldest first.
-    children: Vec<Child>,
+    /// By age.
+    children: BTreeMap<u64, Child>,
+    ages: HashMap<Id, u64>,
+    /// How many descendants each entry has.
+    families: HashMap<Id, usize>,
 }
 
 #[derive(Clone)]
 struct Child {
     spec: Arc<Spec>,
-    /// From the file's entry down to its parent.
+    /// From the file's entry down to its parent. The program's own children have none.
     ancestors: Vec<Id>,
 }
 
 impl Roster {
     /// The plan for these `entries` and as many of the children as fit with them. A child is never
     /// a reason to refuse the user's config.
-    pub fn around(&self, entries: &[Arc<Spec>]) -> Result<(Self, Plan), wiring::Conflict> {
-        let mut roster = Self { entries: entries.to_vec(), children: self.children.clone() };
-        if let Ok(plan) = roster.plan() {
-            return Ok((roster, plan));
-        }
-        for child in std::mem::take(&mut roster.children) {
-            roster.children.push(child);
-            if roster.plan().is_err() {
-                roster.children.pop();
+    pub fn around(&self, entries: &[Arc<Spec>]) -> Result<(Self, Plan), Conflict> {
+        let with = |children: &[&Child]| {
+            let mut roster = Self { entries: entries.to_vec(), ..Self::default() };
+            children.iter().for_each(|&child| roster.add(child.clone()));
+            roster.plan().map(|plan| (roster, plan))
+        };
+        with(&self.children.values().collect::<Vec<_>>()).or_else(|_| {
+            let mut fitting = Vec::new();
+            for child in self.children.values() {
+                fitting.push(child);
+                if with(&fitting).is_err() {
+                    fitting.pop();
+                }
             }
-        }
-        roster.plan().map(|plan| (roster, plan))
+            with(&fitting)
+        })
     }
 
-    fn plan(&self) -> Result<Plan, wiring::Conflict> {
-        let homes: HashMap<&Id, &Spec> =
-            self.entries.iter().map(|spec| (&spec.id, &**spec)).collect();
+    fn plan(&self) -> Result<Plan, Conflict> {
+        let specs = self.entries.iter().chain(self.children.values().map(|child| &child.spec));
+        let homes: HashMap<&Id, &Arc<Spec>> = specs
+            .filter(|spec| self.families.contains_key(&spec.id))
+            .map(|spec| (&spec.id, spec))
+            .collect();
         let home = |child: &Child| child.ancestors.first().and_then(|id| homes.get(id).copied());
         let children =
-            self.children.iter().map(|child| (&child.spec, home(child).unwrap_or(&child.spec)));
+            self.children.values().map(|child| (&child.spec, home(child).unwrap_or(&child.spec)));
         wiring::plan(
-            &self.entries.iter().map(|spec| (spec, &**spec)).chain(children).collect::<Vec<_>>(),
+            &self.entries.iter().map(|spec| (spec, spec)).chain(children).collect::<Vec<_>>(),
         )
+    }
+
+    fn child(&self, id: &Id) -> Option<&Child> {
+        self.children.get(self.ages.get(id)?)
+    }
+
+    fn add(&mut self, child: Child) {
+        let age = self.children.last_key_value().map_or(0, |(youngest, _)| youngest + 1);
+        child
+            .ancestors
+            .first()
+            .inspect(|&head| *self.families.entry(head.clone()).or_default() += 1);
+        self.ages.insert(child.spec.id.clone(), age);
+        self.children.insert(age, child);
+    }
+
+    fn remove(&mut self, id: &Id) -> Option<()> {
+        let child = self.children.remove(&self.ages.remove(id)?)?;
+        let head = child.ancestors.first()?;
+        let size = self.families.get_mut(head)?;
+        *size -= 1;
+        (*size == 0).then(|| _ = self.families.remove(head))
     }
 }
 
 impl Tree {
     /// Commits these `entries`, with the children that fit them.
-    pub fn enrol(&mut self, entries: &[Arc<Spec>]) -> Result<(), wiring::Conflict> {
+    pub fn enrol(&mut self, entries: &[Arc<Spec>]) -> Result<(), Conflict> {
         let (roster, plan) = self.roster.around(entries)?;
         self.roster = roster;
         self.commit(plan);
         Ok(())
     }
 
-    fn adopt(&mut self, parent: &Id, spec: Arc<Spec>, limit: usize) -> Result<()> {
-        let children = &self.roster.children;
-        let above = children.iter().find(|child| child.spec.id == *parent);
-        let ancestors: Vec<Id> =
-            above.iter().flat_map(|child| &child.ancestors).chain([parent]).cloned().collect();
-        if children.iter().filter(|child| child.ancestors.first() == ancestors.first()).count()
-            >= limit
+    /// From the file's entry down to `parent`, if their family has room for one more.
+    fn ancestors(&self, parent: &Id, limit: usize) -> Result<Vec<Id>> {
+        let above = self.roster.child(parent).map_or(&[][..], |parent| &parent.ancestors);
+        if self.roster.families.get(above.first().unwrap_or(parent)).copied().unwrap_or(0) >= limit
         {
             return Err(Error::Limit(format!(
                 "`{parent}` is in a family of {limit} children (limits.children)"
             )));
         }
-        self.roster.children.push(Child { spec, ancestors: ancestors.clone() });
-        let plan = self.roster.plan().map_err(|conflict| Error::Failed(conflict.message)).and_then(
-            |plan| {
-                // The restart would unmount the child, and so on for ever.
-                if self.affected_by(&plan).iter().any(|scope| ancestors.contains(scope.id())) {
-                    return Err(Error::Failed(format!(
-                        "`{parent}` cannot mount a provider of what it depends on"
-                    )));
-                }
-                Ok(plan)
-            },
-        );
-        if plan.is_err() {
-            self.roster.children.pop();
+        Ok(above.iter().chain([parent]).cloned().collect())
+    }
+
+    fn adopt(&mut self, child: Child) -> Result<()> {
+        let (Child { spec, ancestors }, refused) =
+            (&child, |conflict: Conflict| Error::Failed(conflict.message));
+        if self.wired(&spec.id).is_some() {
+            return Err(refused(wiring::taken(spec)));
         }
-        self.commit(plan?);
+        if spec.exports.is_empty() {
+            let home =
+                ancestors.first().and_then(|head| self.wired(head)).map_or(spec, |head| &head.spec);
+            self.append(wiring::plan_leaf((spec, home), self.providers()).map_err(refused)?);
+            self.roster.add(child);
+            return Ok(());
+        }
+        self.roster.add(child.clone());
+        let plan = self.roster.plan().map_err(refused).and_then(|plan| match ancestors.last() {
+            // The restart would unmount the child, and so on for ever.
+            Some(parent)
+                if self.affected_by(&plan).iter().any(|scope| ancestors.contains(scope.id())) =>
+            {
+                Err(Error::Failed(format!(
+                    "`{parent}` cannot mount a provider of what it depends on"
+                )))
+            }
+            _ => Ok(plan),
+        });
+        let plan = plan.inspect_err(|_| _ = self.roster.remove(&spec.id))?;
+        self.commit(plan);
         Ok(())
+    }
+
+    fn disown(&mut self, spec: &Arc<Spec>) {
+        if self.roster.child(&spec.id).is_none_or(|child| !Arc::ptr_eq(&child.spec, spec)) {
+            return;
+        }
+        self.roster.remove(&spec.id);
+        if spec.exports.is_empty() {
+            self.withdraw(&spec.id);
+        } else {
+            // It cannot fail, as the entries fit each other with no child at all.
+            let _ = self.enrol(&self.roster.entries.clone());
+        }
     }
 }
 
@@ -98,40 +160,51 @@ impl Call {
     /// Mounts `spec` until this call's plugin unloads. It returns when the child is running or is
     /// waiting for a provider, and fails if the child fails to start.
     pub async fn mount(&self, spec: Arc<Spec>) -> Result<Effect> {
-        let (scope, id) = (self.scope(), spec.id.clone());
+        let scope = self.scope();
         let effect = scope.record_child(spec.clone())?;
         let adopted = scope.kernel().update(|tree| {
             // The ledger may have been undone since the line was written.
             scope.refuse_if_unloading()?;
-            tree.adopt(scope.id(), spec, scope.spec().bounds.children)
+            tree.adopt(Child {
+                spec: spec.clone(),
+                ancestors: tree.ancestors(scope.id(), scope.spec().bounds.children)?,
+            })
         });
-        adopted.inspect_err(|_| effect.forget())?;
         let _excuse = self.excuse();
-        let started = scope.kernel().until(|tree| match tree.status(&id) {
-            Some(status) if matches!(status.state, State::Loading | State::Unloading) => None,
-            status => Some(status.filter(|status| status.state == State::Failed)),
-        });
-        let Some(failed) = started.await else { return Ok(effect) };
-        effect.dispose(self).await;
-        Err(Error::Failed(format!("`{id}` failed to start: {}", failed.reason.unwrap_or_default())))
+        adopted.inspect_err(|_| effect.forget())?;
+        scope.kernel().arrival(&spec).await.inspect_err(|_| effect.forget())?;
+        Ok(effect)
     }
 }
 
 impl Kernel {
+    /// Like [`Call::mount`], for a plugin that belongs to no other. It stays through each
+    /// [`Kernel::apply`] that it fits.
+    pub async fn mount(&self, spec: &Arc<Spec>) -> Result<()> {
+        self.update(|tree| tree.adopt(Child { spec: spec.clone(), ancestors: Vec::new() }))?;
+        self.arrival(spec).await
+    }
+
     /// Removes a child, and waits until all that it did has been undone.
-    pub(super) async fn unmount(&self, spec: &Arc<Spec>) {
-        let mounted = self.update(|tree| {
-            let children = &mut tree.roster.children;
-            children.remove(children.iter().position(|child| Arc::ptr_eq(&child.spec, spec))?);
-            tree.enrol(&tree.roster.entries.clone()).ok()
-        });
-        if mounted.is_some() {
-            self.until(|tree| {
-                tree.scope(&spec.id)
-                    .is_none_or(|scope| !std::ptr::eq(scope.spec(), &**spec))
-                    .then_some(())
-            })
+    pub async fn unmount(&self, spec: &Arc<Spec>) {
+        self.update(|tree| tree.disown(spec));
+        let is_other = |scope: &Scope| !std::ptr::eq(scope.spec(), &**spec);
+        self.until_at(&spec.id, |tree| tree.scope(&spec.id).is_none_or(is_other).then_some(()))
             .await;
-        }
+    }
+
+    /// Waits for a child's start, and unmounts it if that fails.
+    async fn arrival(&self, spec: &Arc<Spec>) -> Result<()> {
+        let started = self.until_at(&spec.id, |tree| match tree.status(&spec.id) {
+            Some(status) if matches!(status.state, State::Loading | State::Unloading) => None,
+            status => Some(status.filter(|status| status.state == State::Failed)),
+        });
+        let Some(failed) = started.await else { return Ok(()) };
+        self.unmount(spec).await;
+        Err(Error::Failed(format!(
+            "`{}` failed to start: {}",
+            spec.id,
+            failed.reason.unwrap_or_default()
+        )))
     }
 }

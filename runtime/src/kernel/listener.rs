@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, trace::Turn};
+use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, relay, trace::Turn};
 
 /// A queue holds this many small events, or fewer large ones.
 const QUEUE_UNITS: u32 = 1024;
@@ -110,7 +110,7 @@ impl Listener {
         drop(queue);
         if idle {
             // Not a task of the scope: it must outlive a crash, to empty the queue.
-            tokio::spawn(self.clone().serve());
+            relay::spawn(self.clone().serve());
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ mod events;
 mod life;
 mod listener;
 mod outside;
+mod relay;
 mod scope;
 mod spec;
 mod status;
@@ -142,6 +143,20 @@ impl Kernel {
         drop(tree);
         self.0.changed.notify_waiters();
         outcome
+    }
+
+    /// Like [`Kernel::until`], where only a change of the fiber `id` can make a difference.
+    async fn until_at<T>(&self, id: &str, ready: impl Fn(&Tree) -> Option<T>) -> T {
+        loop {
+            let changed = {
+                let mut tree = self.0.tree.lock();
+                if let Some(value) = ready(&tree) {
+                    return value;
+                }
+                tree.watch(id)
+            };
+            let _ = changed.await;
+        }
     }
 
     async fn until<T>(&self, mut ready: impl FnMut(&Tree) -> Option<T>) -> T {

@@ -5,13 +5,14 @@ use std::sync::{
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Error, Exports, Id, Interface, Json, Kernel, PATIENCE, Spec, call::InFlight, config::Config,
-    effects::Ledger, listener::Listener, tree::Tree,
+    effects::Ledger, listener::Listener, relay, tree::Tree,
 };
 
 /// How many errors of timers, listeners and cleanups are logged in one life.
@@ -116,7 +117,8 @@ impl Scope {
 
     /// Runs `task` until it finishes or the scope dies. The next life waits until it is dropped.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.0.tasks.spawn(self.0.dead.clone().run_until_cancelled_owned(task));
+        let task = self.0.dead.clone().run_until_cancelled_owned(task);
+        relay::spawn(self.0.tasks.track_future(task).map(drop));
     }
 
     /// Leaves `state` for the entry's next life.

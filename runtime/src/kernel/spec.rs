@@ -17,6 +17,7 @@ pub trait Plugin: Send + Sync {
 }
 
 /// One enabled entry.
+#[derive(Clone)]
 pub struct Spec {
     /// Unique in the tree.
     pub id: Id,
@@ -105,7 +106,7 @@ pub struct Interface {
     pub version: Option<semver::Version>,
     /// Each function's signature, in a form in which equal types are equal text.
     /// An empty one fits any other.
-    pub functions: BTreeMap<String, String>,
+    pub functions: Arc<BTreeMap<String, String>>,
     /// An import that is only waited for, in any version, and never called.
     pub awaited: bool,
 }

@@ -4,18 +4,18 @@
 //! change costs time in proportion to what it touches.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     Error, Id, Json, Kernel, Scope, Spec, State, Status,
     children::Roster,
-    life,
-    wiring::{Plan, Wired},
+    life, relay,
+    wiring::{Placed, Plan, Wired},
 };
 
 /// The pause before each restart of a plugin that keeps crashing. After the last it stays failed.
@@ -37,6 +37,10 @@ pub(super) struct Tree {
     hopeful: HashSet<Id>,
     /// See [`Wired::fronts`].
     fronts: HashMap<String, Id>,
+    /// The entries that export anything, in order.
+    exporters: Vec<Id>,
+    /// The position of the next entry to be added.
+    end: usize,
     dirty: Vec<Id>,
 }
 
@@ -46,13 +50,15 @@ struct Fiber {
     wanted: Option<Wired>,
     position: usize,
     /// The entries that are wired to this one.
-    dependents: Vec<Id>,
+    dependents: BTreeSet<Id>,
     life: Option<Life>,
     /// What keeps it from starting although its providers are up.
     hold: Option<Hold>,
     crashes: usize,
     last_error: Option<String>,
     announced: Option<State>,
+    /// Dropped at its next change.
+    watchers: Vec<oneshot::Sender<()>>,
     /// The plugin's name, and the state that it left for its next life.
     kept: Option<(String, Json)>,
 }
@@ -99,6 +105,20 @@ impl Tree {
 
     pub fn wired(&self, id: &str) -> Option<&Wired> {
         self.fibers.get(id)?.wanted.as_ref()
+    }
+
+    pub fn providers(&self) -> impl Iterator<Item = Placed<'_>> {
+        self.exporters
+            .iter()
+            .filter_map(|id| self.wired(id))
+            .map(|wired| (&wired.spec, &wired.home))
+    }
+
+    /// Ends when the fiber has next been looked at.
+    pub fn watch(&mut self, id: &str) -> oneshot::Receiver<()> {
+        let (watcher, changed) = oneshot::channel();
+        self.fibers.get_mut(id).map(|fiber| fiber.watchers.push(watcher));
+        changed
     }
 
     /// The entry that a caller from outside the tree gets for `service`.
@@ -166,37 +186,58 @@ impl Tree {
     }
 
     pub fn commit(&mut self, plan: Plan) {
-        let mut before = HashMap::new();
+        let mut before = HashMap::with_capacity(self.fibers.len());
         for (id, fiber) in &mut self.fibers {
             fiber.dependents.clear();
-            before.insert(id.clone(), fiber.wanted.take());
+            before.extend(fiber.wanted.take().map(|wired| (id.clone(), wired)));
             self.dirty.push(id.clone());
         }
-        self.guards.clear();
-        self.fronts.clear();
-        for (position, wired) in plan.into_iter().enumerate() {
-            let id = wired.spec.id.clone();
-            for provider in wired.providers.iter().flatten() {
-                self.fibers.entry(provider.clone()).or_default().dependents.push(id.clone());
-            }
-            self.fronts.extend(wired.fronts.iter().map(|service| (service.clone(), id.clone())));
-            if !wired.spec.authority.guards.is_empty() {
-                self.guards.push(wired.spec.clone());
-            }
-            let fiber = self.fibers.entry(id.clone()).or_default();
-            let same = |old: Wired| {
-                (old.spec.revision, &old.spec.config, &old.providers)
-                    == (wired.spec.revision, &wired.spec.config, &wired.providers)
-            };
-            if !before.remove(&id).flatten().is_some_and(same) {
-                (fiber.hold, fiber.crashes) = (None, 0);
-            }
-            if let Some(life) = &fiber.life {
-                life.scope.set_position(position);
-            }
-            (fiber.position, fiber.wanted) = (position, Some(wired));
-            self.dirty.push(id);
+        (self.guards, self.fronts, self.exporters, self.end) = Default::default();
+        for wired in plan {
+            let old = before.remove(&wired.spec.id);
+            self.place(wired, old);
         }
+    }
+
+    /// Adds to the plan an entry that provides nothing.
+    pub fn append(&mut self, wired: Wired) {
+        self.place(wired, None);
+    }
+
+    /// Takes such an entry out.
+    pub fn withdraw(&mut self, id: &Id) {
+        let Some(wired) = self.fibers.get_mut(id).and_then(|fiber| fiber.wanted.take()) else {
+            return;
+        };
+        for provider in wired.providers.iter().flatten() {
+            self.fibers.get_mut(provider).map(|provider| provider.dependents.remove(id));
+        }
+        self.guards.retain(|spec| spec.id != *id);
+        self.dirty.push(id.clone());
+    }
+
+    fn place(&mut self, wired: Wired, old: Option<Wired>) {
+        let (id, position) = (wired.spec.id.clone(), self.end);
+        self.end += 1;
+        for provider in wired.providers.iter().flatten() {
+            self.fibers.entry(provider.clone()).or_default().dependents.insert(id.clone());
+        }
+        self.fronts.extend(wired.fronts.iter().map(|service| (service.clone(), id.clone())));
+        self.exporters.extend((!wired.spec.exports.is_empty()).then(|| id.clone()));
+        self.guards.extend((!wired.spec.authority.guards.is_empty()).then(|| wired.spec.clone()));
+        let fiber = self.fibers.entry(id.clone()).or_default();
+        let same = |old: Wired| {
+            (old.spec.revision, &old.spec.config, &old.providers)
+                == (wired.spec.revision, &wired.spec.config, &wired.providers)
+        };
+        if !old.is_some_and(same) {
+            (fiber.hold, fiber.crashes) = (None, 0);
+        }
+        if let Some(life) = &fiber.life {
+            life.scope.set_position(position);
+        }
+        (fiber.position, fiber.wanted) = (position, Some(wired));
+        self.dirty.push(id);
     }
 
     /// The start of `scope` has returned.
@@ -313,6 +354,7 @@ impl Tree {
         let Some(status) = self.fibers.get(id).map(|fiber| self.describe(id, fiber)) else {
             return;
         };
+        self.fibers.get_mut(id).into_iter().for_each(|fiber| fiber.watchers.clear());
         let before = match status.state {
             State::Disposed => self.fibers.remove(id).and_then(|fiber| fiber.announced),
             state => self.fibers.get_mut(id).and_then(|fiber| fiber.announced.replace(state)),
@@ -357,7 +399,7 @@ impl Tree {
                 life.users.insert(id.clone());
             }
         }
-        tokio::spawn(life::live(scope.clone()));
+        relay::spawn(life::live(scope.clone()));
         let life =
             Life { scope, state: State::Loading, users: HashSet::new(), since: Instant::now() };
         self.fibers.entry(id.clone()).or_default().life = Some(life);

@@ -24,6 +24,8 @@ pub struct Conflict {
 /// A spec with the provider of each of its imports, where there is one.
 pub(super) struct Wired {
     pub spec: Arc<Spec>,
+    /// See [`Placed`].
+    pub home: Arc<Spec>,
     pub providers: Vec<Option<Id>>,
     /// The names and keys of the services for which a caller from outside the tree gets this entry.
     pub fronts: Vec<String>,
@@ -33,19 +35,19 @@ pub(super) struct Wired {
 pub(super) type Plan = Vec<Wired>;
 
 /// A spec, and the one whose `isolate` it goes by: itself, or a child's first ancestor.
-pub(super) type Placed<'a> = (&'a Arc<Spec>, &'a Spec);
+pub(super) type Placed<'a> = (&'a Arc<Spec>, &'a Arc<Spec>);
 
 /// Finds what [`Kernel::apply`](super::Kernel::apply) would refuse. Otherwise returns, for each
 /// spec, the entry that serves each of its imports.
 pub fn check(specs: Vec<Arc<Spec>>) -> Result<Vec<Vec<Option<Id>>>, Conflict> {
-    let placed: Vec<Placed> = specs.iter().map(|spec| (spec, &**spec)).collect();
+    let placed: Vec<Placed> = specs.iter().map(|spec| (spec, spec)).collect();
     Ok(plan(&placed)?.into_iter().map(|wired| wired.providers).collect())
 }
 
 pub(super) fn plan(specs: &[Placed]) -> Result<Plan, Conflict> {
     let mut ids = HashSet::new();
     if let Some((twin, _)) = specs.iter().find(|(spec, _)| !ids.insert(&spec.id)) {
-        return Err(conflict(twin, format!("the id `{}` is already mounted", twin.id)));
+        return Err(taken(twin));
     }
     let slots = slots(specs)?;
     let mut plan = Plan::with_capacity(specs.len());
@@ -65,12 +67,40 @@ pub(super) fn plan(specs: &[Placed]) -> Result<Plan, Conflict> {
             .flat_map(|export| [export.name.clone(), export.key()]);
         plan.push(Wired {
             spec: spec.clone(),
+            home: home.clone(),
             providers: providers.collect::<Result<_, _>>()?,
             fronts: fronts.collect(),
         });
     }
     refuse_cycles(&plan)?;
     Ok(plan)
+}
+
+/// Wires a spec that provides nothing, and so changes nobody else's wiring. `providers` are those of
+/// the plan that export anything.
+pub(super) fn plan_leaf<'a>(
+    (spec, home): Placed,
+    providers: impl Iterator<Item = Placed<'a>>,
+) -> Result<Wired, Conflict> {
+    let is_imported =
+        |export: &Interface| spec.imports.iter().any(|import| import.name == export.name);
+    let relevant: Vec<Placed> =
+        providers.filter(|(provider, _)| provider.exports.iter().any(is_imported)).collect();
+    let slots = slots(&relevant)?;
+    let providers = spec
+        .imports
+        .iter()
+        .map(|import| resolve(spec, usize::MAX, import, slots.get(&slot(home, import))));
+    Ok(Wired {
+        spec: spec.clone(),
+        home: home.clone(),
+        providers: providers.collect::<Result<_, _>>()?,
+        fronts: Vec::new(),
+    })
+}
+
+pub(super) fn taken(twin: &Spec) -> Conflict {
+    conflict(twin, format!("the id `{}` is already mounted", twin.id))
 }
 
 /// One entry's export.
@@ -154,7 +184,7 @@ fn resolve(
     if own.is_none() && below.iter().any(closed) {
         spec.authority.may_use(id, name).map_err(|error| conflict(spec, error.to_string()))?;
     }
-    for (function, wanted) in &import.functions {
+    for (function, wanted) in import.functions.iter() {
         let offered = provider.export.functions.get(function);
         if !offered.is_some_and(|offered| offered == wanted || offered.is_empty()) {
             let message = format!(

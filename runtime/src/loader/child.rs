@@ -24,7 +24,7 @@ use crate::{
         terminal::{Span, Style, is_yes},
         trust::Input,
     },
-    kernel::{self, Error, Spec, refusal},
+    kernel::{self, Error, Id, Spec, refusal},
     wasm::Limits,
 };
 
@@ -41,9 +41,14 @@ pub(super) struct Parent {
 }
 
 impl mount::Grant for Parent {
-    fn resolve(&self, entry: String, sponsor: Sponsor) -> BoxFuture<'_, kernel::Result<Arc<Spec>>> {
+    fn resolve(
+        &self,
+        parent: Id,
+        entry: String,
+        sponsor: Sponsor,
+    ) -> BoxFuture<'_, kernel::Result<Arc<Spec>>> {
         Box::pin(async move {
-            self.load(&entry, sponsor).await.map_err(|error| {
+            self.load(&parent, &entry, sponsor).await.map_err(|error| {
                 error.downcast().unwrap_or_else(|error| Error::Failed(format!("{error:#}")))
             })
         })
@@ -51,11 +56,11 @@ impl mount::Grant for Parent {
 }
 
 impl Parent {
-    async fn load(&self, text: &str, sponsor: Sponsor) -> Result<Arc<Spec>> {
+    async fn load(&self, parent: &str, text: &str, sponsor: Sponsor) -> Result<Arc<Spec>> {
         let mut written: Value = serde_json::from_str(text)?;
         let source = written.as_object_mut().and_then(|fields| fields.shift_remove("source"));
         let source = source.map(serde_json::from_value::<String>).transpose()?;
-        let entry = self.entry(written)?;
+        let entry = self.entry(parent, written)?;
         let resolved = {
             let _turn = self.turn.lock().await;
             let (binaries, batch) =
@@ -68,10 +73,10 @@ impl Parent {
         Ok(resolved.spec)
     }
 
-    fn entry(&self, written: Value) -> Result<Entry> {
+    fn entry(&self, parent: &str, written: Value) -> Result<Entry> {
         let place = Place::new("mount".into(), &self.resolver.machine.workspace);
         let mut entry = Entry::parse(&Node::of(written, &place))?;
-        entry.id = format!("{}/{}", self.id, entry.id);
+        entry.id = format!("{parent}/{}", entry.id);
         ensure!(!entry.disabled, "a child cannot be disabled");
         let (name, library) = (entry.name(), &self.resolver.library);
         ensure!(library.native(name).is_none(), "{name} is native code, and cannot be a child");

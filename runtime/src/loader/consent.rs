@@ -43,8 +43,8 @@ impl Loader {
     }
 
     /// Once a config is running, a save that no tool can have made is the user's own.
-    pub(super) fn doubts_on_save(&self, config: &Config) -> Result<Option<Untrusted>> {
-        self.doubts(self.trust_inputs(&config.inputs, false))
+    pub(super) fn doubts_on_save(&self, read: &Inputs) -> Result<Option<Untrusted>> {
+        self.doubts(self.trust_inputs(read, false))
     }
 
     /// Records the user's yes to `config`, as it was when it was loaded.

@@ -19,8 +19,15 @@ pub(super) const BUILTIN: &str = "builtin:";
 const SCRIPT_ENGINE: &str = "builtin:script";
 const MAX_WASM: ByteSize = ByteSize::mib(128);
 const MAX_SCRIPT: ByteSize = ByteSize::mib(4);
-/// The name, SHA-256 and bytes of each crate in `guest-plugins/`.
-const BUILTINS: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+/// The name and SHA-256 of each crate in `guest-plugins/`, and its code.
+static BUILTINS: &[(&str, &str, Form)] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+
+#[allow(dead_code, reason = "a build may have only one of them")]
+#[derive(Clone, Copy)]
+enum Form {
+    Wasm(&'static [u8]),
+    Native(&'static [u8]),
+}
 
 /// Hears of compilations, which take long enough to be worth showing.
 pub trait Progress: Sync {
@@ -49,7 +56,7 @@ fn is_script(name: &str) -> bool {
 }
 
 fn built_in(name: &str, natives: &[&Native]) -> Result<Arc<Binary>> {
-    let Some(&(_, digest, bytes)) = BUILTINS.iter().find(|(builtin, ..)| *builtin == name) else {
+    let Some(&(_, digest, form)) = BUILTINS.iter().find(|(builtin, ..)| *builtin == name) else {
         ensure!(
             name != SCRIPT_ENGINE,
             "this build of the runtime has no script engine, as there was no clang to compile it \
@@ -62,7 +69,16 @@ fn built_in(name: &str, natives: &[&Native]) -> Result<Arc<Binary>> {
             .collect();
         bail!("there is no `{name}`. The built-in plugins are {}", names.join(", "));
     };
-    Ok(Arc::new(Binary { name: name.into(), bytes: bytes.into(), digest: digest.into() }))
+    let (bytes, precompiled) = match form {
+        Form::Wasm(bytes) => (bytes, None),
+        Form::Native(code) => (&[][..], Some(code)),
+    };
+    Ok(Arc::new(Binary {
+        name: name.into(),
+        bytes: bytes.into(),
+        digest: digest.into(),
+        precompiled,
+    }))
 }
 
 /// Adds a script that is in no file.
@@ -83,7 +99,12 @@ pub(super) fn give(
     let digest = format!("{:x}", Sha256::digest(&source));
     binaries.insert(
         key(name, place),
-        Arc::new(Binary { name: name.into(), bytes: source.into_bytes().into(), digest }),
+        Arc::new(Binary {
+            name: name.into(),
+            bytes: source.into_bytes().into(),
+            digest,
+            precompiled: None,
+        }),
     );
     Ok(())
 }
@@ -164,7 +185,12 @@ impl Library {
         } else {
             let (bytes, digest) =
                 inputs.read(key.as_ref(), if is_script(name) { MAX_SCRIPT } else { MAX_WASM })?;
-            Arc::new(Binary { name: name.to_owned(), bytes: bytes.into(), digest })
+            Arc::new(Binary {
+                name: name.to_owned(),
+                bytes: bytes.into(),
+                digest,
+                precompiled: None,
+            })
         };
         binaries.insert(key, binary);
         Ok(())
@@ -217,8 +243,9 @@ impl Batch<'_> {
         if let Some(cached) = engine.cached(binary.digest.clone()).await? {
             return Ok(cached);
         }
-        self.progress.started();
-        engine.compile(binary.clone()).await.inspect(|_| self.progress.finished())
+        let progress = if binary.precompiled.is_some() { &() } else { self.progress };
+        progress.started();
+        engine.compile(binary.clone()).await.inspect(|_| progress.finished())
     }
 }
 

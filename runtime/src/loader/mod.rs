@@ -24,6 +24,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
 use futures::future::try_join_all;
+use serde_json::Value;
 
 pub use self::{
     consent::Untrusted,
@@ -35,7 +36,13 @@ pub use self::{
     reload::Mounted,
     resolve::Resolved,
 };
-use self::{inputs::Inputs, library::Library, resolve::Resolver, yaml::Place};
+use self::{
+    entry::Entry,
+    inputs::Inputs,
+    library::{Batch, Library},
+    resolve::Resolver,
+    yaml::Place,
+};
 use crate::{
     capabilities::Machine,
     kernel::{self, Id, Kernel, Spec},
@@ -127,28 +134,55 @@ impl Loader {
         Ok(Mounted::new(self, config, kernel.clone()))
     }
 
-    async fn load_from(&self, inputs: &mut Inputs, progress: &dyn Progress) -> Result<Config> {
-        let mut entries = self.sources.plugins(inputs, &self.machine.workspace)?;
-        let is_lasting =
-            |name: &str| self.resolver.library.native(name).is_some_and(|native| native.lasting);
-        entries.retain(|entry| !(self.sources.one_job && is_lasting(entry.name())));
+    /// Reads, compiles and checks one plugin's `entry`, apart from the config.
+    async fn load_one(&self, entry: Value) -> Result<Arc<Spec>> {
+        let (sources, mut inputs) =
+            (Sources { entries: vec![entry], ..Sources::default() }, Inputs::default());
+        let entries = sources.plugins(&mut inputs, &self.machine.workspace)?;
+        let resolved =
+            self.resolve(&entries, &mut inputs, &self.resolver.library.batch(&())).await?;
+        let [Resolved { spec, .. }] = &resolved[..] else {
+            bail!("the entry must be one enabled plugin")
+        };
+        self.doubts_on_save(&inputs)?
+            .map_or(Ok(spec.clone()), |untrusted| Err(untrusted.into_error()))
+    }
+
+    async fn resolve(
+        &self,
+        entries: &[Entry],
+        inputs: &mut Inputs,
+        batch: &Batch<'_>,
+    ) -> Result<Vec<Resolved>> {
         let mut binaries = HashMap::new();
-        for entry in &entries {
+        for entry in entries {
             for (name, node) in entry.plugins() {
                 let found = self.resolver.library.find(name, &node.place, inputs, &mut binaries);
                 found.with_context(|| entry.at(node))?;
             }
         }
-        let batch = self.resolver.library.batch(progress);
-        let resolved =
-            entries.iter().map(|entry| self.resolver.resolve(entry, &binaries, &batch, None));
-        let resolved = try_join_all(resolved).await?;
-        batch.finish();
+        let resolved = try_join_all(
+            entries.iter().map(|entry| self.resolver.resolve(entry, &binaries, batch, None)),
+        )
+        .await?;
         if let Some(name) = inputs.variables.iter().find(|name| self.machine.is_secret(name)) {
             bail!(
                 "${{{name}}} would hand a credential to a plugin. The host adds it to requests by itself"
             );
         }
+        let folders = resolved.iter().flat_map(|entry| entry.grants.folders());
+        inputs.folders = folders.map(|folder| (folder.path.clone(), folder.real.clone())).collect();
+        Ok(resolved)
+    }
+
+    async fn load_from(&self, inputs: &mut Inputs, progress: &dyn Progress) -> Result<Config> {
+        let mut entries = self.sources.plugins(inputs, &self.machine.workspace)?;
+        let is_lasting =
+            |name: &str| self.resolver.library.native(name).is_some_and(|native| native.lasting);
+        entries.retain(|entry| !(self.sources.one_job && is_lasting(entry.name())));
+        let batch = self.resolver.library.batch(progress);
+        let resolved = self.resolve(&entries, inputs, &batch).await?;
+        batch.finish();
         let specs = resolved.iter().map(|entry| &entry.spec).chain(&self.sources.natives);
         let specs: Vec<_> = specs.cloned().collect();
         let providers = kernel::check(specs.clone()).map_err(|conflict| {
@@ -156,8 +190,6 @@ impl Loader {
             anyhow::Error::new(conflict)
                 .context(entry.map(|e| e.place.to_string()).unwrap_or_default())
         })?;
-        let folders = resolved.iter().flat_map(|entry| entry.grants.folders());
-        inputs.folders = folders.map(|folder| (folder.path.clone(), folder.real.clone())).collect();
         Ok(Config { entries: resolved, providers, specs, inputs: inputs.clone() })
     }
 }

@@ -7,11 +7,11 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{sync::Mutex, task::AbortHandle};
 
 use super::{Config, Loader, Sources, hmr};
-use crate::kernel::{Id, Json, Kernel, State, Status};
+use crate::kernel::{Id, Json, Kernel, Spec, State, Status};
 
 /// The event that is emitted, with `{applied, message}`, for each save that would change something.
 const SAVED: &str = "internal/save";
@@ -45,6 +45,11 @@ impl Mounted {
             running.replace(config, hmr::DRAIN).await
         };
         outcome.await.map(drop).inspect_err(|_| running.loader.sources = before)
+    }
+
+    /// Reads, compiles and checks one plugin's `entry`, and mounts nothing.
+    pub async fn load(&self, entry: Value) -> Result<Arc<Spec>> {
+        self.running.lock().await.loader.load_one(entry).await
     }
 
     /// Stops applying saves, and shuts the kernel down.
@@ -104,7 +109,7 @@ impl Running {
     async fn load(&self) -> Result<Config> {
         let config = self.loader.load(&()).await?;
         self.loader
-            .doubts_on_save(&config)?
+            .doubts_on_save(&config.inputs)?
             .map_or(Ok(config), |untrusted| Err(untrusted.into_error()))
     }
 

@@ -236,7 +236,10 @@ impl lifecycle::Host for Guest {
             State::Failed => lifecycle::State::Failed,
             State::Disposed => return Ok(None),
         };
-        Ok(Some(lifecycle::Entry { position: status.position.try_into()?, state }))
+        Ok(Some(lifecycle::Entry {
+            position: status.position.try_into().unwrap_or(u32::MAX),
+            state,
+        }))
     }
 
     fn bound_realms(&mut self) -> Result<Vec<String>> {

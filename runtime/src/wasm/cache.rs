@@ -27,7 +27,7 @@ pub(super) struct Cache {
 }
 
 /// What is costly to find out about a component.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Facts {
     pub manifest: String,
     pub blocking: bool,
@@ -36,9 +36,18 @@ pub(super) struct Facts {
 
 #[derive(Serialize, Deserialize)]
 struct Receipt {
-    /// Of the machine code and the manifest.
-    checksum: u32,
+    /// Of the machine code, and of the manifest.
+    checksums: (u32, u32),
+    /// Of the machine code's file once it was on disk. While that is the same, it need not be read.
+    stamp: Stamp,
     facts: Facts,
+}
+
+/// The inode, the size, and the change time, which a program cannot set.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(file: &File) -> io::Result<Stamp> {
+    file.metadata().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 impl Cache {
@@ -65,8 +74,13 @@ impl Cache {
     pub fn read(&self, engine: &Engine, digest: &str) -> Result<(Component, Facts)> {
         let receipt: Receipt = serde_json::from_slice(&fs::read(self.path(digest, "json"))?)?;
         let file = File::open(self.path(digest, "cwasm"))?;
-        let found = checksum(BufReader::with_capacity(64 << 10, file), &receipt.facts)?;
-        ensure!(found == receipt.checksum, "the checksum does not match");
+        let (code, manifest) = receipt.checksums;
+        let is_whole = stamp(&file)? == receipt.stamp
+            || checksum(BufReader::with_capacity(64 << 10, &file))? == code;
+        ensure!(
+            is_whole && checksum(receipt.facts.manifest.as_bytes())? == manifest,
+            "the checksum does not match"
+        );
         // SAFETY: only this user can write to the folder, the file is whole, and entries are
         // replaced by rename, so it cannot change while it is mapped.
         #[expect(unsafe_code, reason = "wasmtime cannot verify machine code")]
@@ -76,12 +90,15 @@ impl Cache {
 
     pub fn write(&self, digest: &str, component: &Component, facts: Facts) -> Result<()> {
         let code = component.serialize().map_err(|error| anyhow!("{error:#}"))?;
-        let receipt = Receipt { checksum: checksum(&code[..], &facts)?, facts };
-        for (extension, bytes) in [("cwasm", code), ("json", serde_json::to_vec(&receipt)?)] {
+        let put = |extension, bytes: &[u8]| {
             let mut file = NamedTempFile::new_in(&self.folder)?;
-            file.write_all(&bytes)?;
-            file.persist(self.path(digest, extension))?;
-        }
+            file.write_all(bytes)?;
+            anyhow::Ok(file.persist(self.path(digest, extension))?)
+        };
+        let (file, checksums) =
+            (put("cwasm", &code)?, (checksum(&code[..])?, checksum(facts.manifest.as_bytes())?));
+        file.sync_data()?;
+        put("json", &serde_json::to_vec(&Receipt { checksums, stamp: stamp(&file)?, facts })?)?;
         Ok(self.trim()?)
     }
 
@@ -105,9 +122,9 @@ impl Cache {
     }
 }
 
-fn checksum(mut code: impl BufRead, facts: &Facts) -> io::Result<u32> {
+fn checksum(mut code: impl BufRead) -> io::Result<u32> {
     let mut hasher = crc32fast::Hasher::new();
-    hasher.update(facts.manifest.as_bytes());
+
     while let chunk @ [_, ..] = code.fill_buf()? {
         hasher.update(chunk);
         let length = chunk.len();

@@ -1,17 +1,24 @@
 //! A compiled and linked component, and the plugins that can be made of it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use anyhow::{Context as _, anyhow};
 use futures::future::BoxFuture;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use super::{
-    Export, Limits, StoreData,
+    Engine, Export, Limits, StoreData,
     cache::Facts,
-    cpu::Ticker,
     export, forward,
     instance::{Mailbox, Request},
+    pool,
     provider::Provider,
     signature::{self, Services},
 };
@@ -33,9 +40,11 @@ pub struct Code<T: StoreData> {
     pub functions: Arc<BTreeMap<String, Export>>,
     pub(super) pre: InstancePre<T>,
     pub(super) plugin: Option<PluginExports>,
-    pub(super) ticker: Arc<Ticker>,
+    pub(super) engine: Arc<Engine<T>>,
     pub(super) wasi: bool,
-    pub(super) blocking: bool,
+    pub(super) facts: Facts,
+    starts: AtomicUsize,
+    pooled: OnceCell<Option<Arc<Self>>>,
 }
 
 pub(super) struct PluginExports {
@@ -49,9 +58,9 @@ impl<T: StoreData> Code<T> {
     pub(super) fn link(
         component: &Component,
         mut linker: Linker<T>,
-        ticker: Arc<Ticker>,
+        engine: Arc<Engine<T>>,
         wasi: bool,
-        facts: &Facts,
+        facts: Facts,
     ) -> anyhow::Result<Self> {
         let Services { imports, exports, unfit } = signature::services(component, T::serves)?;
         let pre = forward::link(&mut linker, &imports)
@@ -84,9 +93,11 @@ impl<T: StoreData> Code<T> {
             ),
             pre,
             plugin,
-            ticker,
+            engine,
             wasi,
-            blocking: facts.blocking,
+            facts,
+            starts: AtomicUsize::new(0),
+            pooled: OnceCell::new(),
         })
     }
 
@@ -117,17 +128,32 @@ impl<T: StoreData> Code<T> {
         Ok(text)
     }
 
-    async fn instantiate(
-        self: &Arc<Self>,
+    /// Returns the way into the instance, and the code that it runs, which may be this one's twin.
+    async fn instantiate<'a>(
+        self: &'a Arc<Self>,
         call: &Call,
         grants: &T::Grants,
         limits: Limits,
-    ) -> Result<Mailbox> {
-        let (mailbox, instantiated) = Mailbox::open(self, call.scope(), grants, limits)?;
+    ) -> Result<(Mailbox, &'a Self)> {
+        let (code, place) =
+            self.pooled().await.map_or((self, None), |(code, place)| (code, Some(place)));
+        let (mailbox, instantiated) = Mailbox::open(code, call.scope(), grants, limits, place)?;
         match instantiated.await {
-            Ok(()) => Ok(mailbox),
+            Ok(()) => Ok((mailbox, code)),
             Err(_) => Err(call.scope().died().await),
         }
+    }
+
+    async fn pooled(self: &Arc<Self>) -> Option<(&Arc<Self>, OwnedSemaphorePermit)> {
+        if self.starts.fetch_add(1, Relaxed) < pool::WORTH_IT {
+            return None;
+        }
+        let twin = self
+            .pooled
+            .get_or_init(|| Box::pin(self.engine.for_pool(self.clone())))
+            .await
+            .as_ref()?;
+        Some((twin, self.engine.pool()?.place()?))
     }
 }
 
@@ -140,13 +166,12 @@ struct Confined<T: StoreData> {
 impl<T: StoreData> Plugin for Confined<T> {
     fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
         Box::pin(async move {
-            let mailbox = self.code.instantiate(&call, &self.grants, self.limits).await?;
+            let (mailbox, code) = self.code.instantiate(&call, &self.grants, self.limits).await?;
             if self.code.plugin.is_some() {
                 let apply = |answer| Request::Apply(call.scope().config(), answer);
                 mailbox.send(call.enter(call.scope())?, apply).await?;
             }
-            Ok(Arc::new(Provider::Guest { mailbox, functions: self.code.functions.clone() })
-                as Exports)
+            Ok(Arc::new(Provider::Guest { mailbox, functions: code.functions.clone() }) as Exports)
         })
     }
 }
@@ -157,7 +182,7 @@ struct ManifestOf<T: StoreData>(Arc<Code<T>>, T::Grants);
 impl<T: StoreData> Plugin for ManifestOf<T> {
     fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
         Box::pin(async move {
-            let mailbox = self.0.instantiate(&call, &self.1, Limits::default()).await?;
+            let (mailbox, _) = self.0.instantiate(&call, &self.1, Limits::default()).await?;
             let manifest = mailbox.send(call.enter(call.scope())?, Request::Manifest).await?;
             Ok(Arc::new(manifest) as Exports)
         })

@@ -14,6 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use wasmtime::UpdateDeadline;
 
 use crate::kernel::{Error, Id};
@@ -22,7 +23,7 @@ const TICK: Duration = Duration::from_millis(5);
 /// A guest that has not been charged for this long starts afresh.
 const REST: Duration = Duration::from_secs(1);
 
-/// Advances the engine's epoch while any guest runs, and sleeps otherwise.
+/// Advances the engines' epoch while any guest runs, and sleeps otherwise.
 pub(super) struct Ticker {
     clock: Arc<Clock>,
     thread: Thread,
@@ -34,10 +35,11 @@ struct Clock {
     running: AtomicUsize,
     asleep: AtomicBool,
     stopped: AtomicBool,
+    engines: Mutex<Vec<wasmtime::Engine>>,
 }
 
 impl Ticker {
-    pub fn start(engine: wasmtime::Engine) -> std::io::Result<Self> {
+    pub fn start() -> std::io::Result<Self> {
         let clock = Arc::new(Clock::default());
         let shared = clock.clone();
         let thread = thread::Builder::new().name("epoch".into()).spawn(move || {
@@ -49,10 +51,14 @@ impl Ticker {
                 shared.asleep.store(false, SeqCst);
                 thread::sleep(TICK);
                 shared.epoch.fetch_add(1, SeqCst);
-                engine.increment_epoch();
+                shared.engines.lock().iter().for_each(wasmtime::Engine::increment_epoch);
             }
         })?;
         Ok(Self { clock, thread: thread.thread().clone() })
+    }
+
+    pub fn add(&self, engine: &wasmtime::Engine) {
+        self.clock.engines.lock().push(engine.clone());
     }
 }
 

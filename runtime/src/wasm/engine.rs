@@ -6,10 +6,11 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use tokio::task::spawn_blocking;
-use wasi_preview1_component_adapter_provider::{
-    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+use anyhow::{Context as _, Result, anyhow};
+use futures::FutureExt;
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    task::spawn_blocking,
 };
 use wasmparser::{CanonicalFunction, CanonicalOption, Parser, Payload};
 use wasmtime::component::{Component, HasSelf, Linker};
@@ -17,8 +18,10 @@ use wasmtime::component::{Component, HasSelf, Linker};
 use super::{
     Code, Guest, StoreData, bindings,
     cache::{Cache, Facts},
+    compiler::{self, componentize},
     cpu::Ticker,
     docs,
+    pool::Pool,
 };
 
 /// A component, or a core module with its WIT embedded, as wit-bindgen leaves it.
@@ -29,14 +32,24 @@ pub struct Binary {
     pub bytes: Cow<'static, [u8]>,
     /// The SHA-256 of `bytes`, in hex.
     pub digest: String,
+    /// For a built-in, the machine code that takes the place of `bytes`.
+    pub(crate) precompiled: Option<&'static [u8]>,
 }
 
 /// The compiler, its cache, and the host's imports.
 pub struct Engine<T: StoreData> {
-    engine: wasmtime::Engine,
+    on_demand: Host<T>,
+    pooled: OnceCell<Option<(Host<T>, Pool)>>,
     cache: Cache,
-    ticker: Arc<Ticker>,
+    pub(super) ticker: Arc<Ticker>,
     nothing: T::Grants,
+    /// One for each core. More threads would only take more memory.
+    threads: Semaphore,
+}
+
+/// A wasmtime engine, with the host's own imports defined for it.
+struct Host<T: 'static> {
+    engine: wasmtime::Engine,
     /// Without WASI and with it.
     linkers: [OnceLock<Result<Linker<T>, String>>; 2],
 }
@@ -45,18 +58,16 @@ impl<T: StoreData> Engine<T> {
     /// Keeps compiled code in the folder `cache`, which is created if need be.
     /// Manifests run with the grants in `nothing`.
     pub fn new(cache: &Path, nothing: T::Grants) -> Result<Arc<Self>> {
-        let mut config = wasmtime::Config::new();
-        config.wasm_component_model_async(true).epoch_interruption(true);
-        config.native_unwind_info(false);
-        // Room for an interpreter in a guest to find its own limit first. Only what is used is backed.
-        config.max_wasm_stack(2 << 20).async_stack_size(4 << 20);
-        let engine = wasmtime::Engine::new(&config).map_err(|error| anyhow!("{error:#}"))?;
+        let engine =
+            wasmtime::Engine::new(&compiler::settings()).map_err(|error| anyhow!("{error:#}"))?;
+        let ticker = Arc::new(Ticker::start()?);
         Ok(Arc::new(Self {
             cache: Cache::open(cache, &engine)?,
-            ticker: Arc::new(Ticker::start(engine.clone())?),
-            linkers: Default::default(),
+            on_demand: Host::new(engine, &ticker),
+            pooled: OnceCell::new(),
+            threads: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
+            ticker,
             nothing,
-            engine,
         }))
     }
 
@@ -65,80 +76,130 @@ impl<T: StoreData> Engine<T> {
         self: &Arc<Self>,
         digest: String,
     ) -> Result<Option<(Arc<Code<T>>, String)>> {
-        let this = self.clone();
-        spawn_blocking(move || match this.cache.read(&this.engine, &digest) {
-            Ok((component, facts)) => Ok(Some((this.link(&component, &facts)?, facts.manifest))),
+        self.aside(move |this| match this.cache.read(&this.on_demand.engine, &digest) {
+            Ok((component, facts)) => {
+                let manifest = facts.manifest.clone();
+                Ok(Some((this.link(&this.on_demand, &component, facts)?, manifest)))
+            }
             Err(error) => {
                 tracing::debug!("no usable cache entry for {digest}: {error:#}");
                 Ok(None)
             }
         })
-        .await?
+        .await
     }
 
     /// Compiles `binary`, asks it for its manifest, and caches both.
     pub async fn compile(self: &Arc<Self>, binary: Arc<Binary>) -> Result<(Arc<Code<T>>, String)> {
-        let (this, name, digest) = (self.clone(), binary.name.clone(), binary.digest.clone());
-        let (code, mut facts) = spawn_blocking(move || {
-            if Parser::is_core_wasm(&binary.bytes) {
-                wasmtime::Module::validate(&this.engine, &binary.bytes)
-                    .map_err(|error| anyhow!("it is not a whole, valid module: {error:#}"))?;
-            }
-            let bytes = componentize(&binary.bytes)?;
-            let component = Component::from_binary(&this.engine, &bytes)
-                .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
-            let facts = Facts {
-                manifest: String::new(),
-                blocking: is_blocking(&bytes)?,
-                docs: docs::read(&bytes),
-            };
-            this.link(&component, &facts).map(|code| (code, facts))
-        })
-        .await??;
+        let (name, digest) = (binary.name.clone(), binary.digest.clone());
+        let code = self.aside(move |this| {
+            let (component, facts) = this.on_demand.compile(&binary)?;
+            this.link(&this.on_demand, &component, facts)
+        });
+        let code = code.await?;
         let manifest =
             code.manifest(&name, self.nothing.clone()).await.context("its `manifest` failed")?;
 
-        facts.manifest = manifest.clone();
-        let (this, component) = (self.clone(), code.pre.component().clone());
+        let (component, facts) = (
+            code.pre.component().clone(),
+            Facts { manifest: manifest.clone(), ..code.facts.clone() },
+        );
         if let Err(error) =
-            spawn_blocking(move || this.cache.write(&digest, &component, facts)).await?
+            self.aside(move |this| this.cache.write(&digest, &component, facts)).await
         {
             tracing::warn!("cannot cache {name}, so it will be compiled again: {error:#}");
         }
         Ok((code, manifest))
     }
 
-    fn link(&self, component: &Component, facts: &Facts) -> Result<Arc<Code<T>>> {
-        let wasi =
-            component.component_type().imports(&self.engine).any(|(n, _)| n.starts_with("wasi:"));
+    /// The same code for the pool, unless there is none or it does not fit there.
+    pub(super) async fn for_pool(self: &Arc<Self>, code: Arc<Code<T>>) -> Option<Arc<Code<T>>> {
+        let with_host = |pool: Pool| (Host::new(pool.engine.clone(), &self.ticker), pool);
+        self.pooled
+            .get_or_init(|| {
+                spawn_blocking(Pool::new).map(|pool| pool.ok().flatten().map(with_host))
+            })
+            .await;
+        let moved = self.aside(move |this| {
+            let (host, _) =
+                this.pooled.get().and_then(Option::as_ref).context("there is no pool")?;
+            let bytes = code.pre.component().serialize().map_err(|error| anyhow!("{error:#}"))?;
+            this.link(host, &host.load(&bytes)?, code.facts.clone())
+        });
+        moved.await.inspect_err(|error| tracing::debug!("some code is not pooled: {error:#}")).ok()
+    }
+
+    pub(super) fn pool(&self) -> Option<&Pool> {
+        self.pooled.get()?.as_ref().map(|(_, pool)| pool)
+    }
+
+    async fn aside<R: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        let (this, _thread) = (self.clone(), self.threads.acquire().await?);
+        spawn_blocking(move || work(this)).await?
+    }
+
+    fn link(
+        self: &Arc<Self>,
+        host: &Host<T>,
+        component: &Component,
+        facts: Facts,
+    ) -> Result<Arc<Code<T>>> {
+        let wasi = component
+            .component_type()
+            .imports(&host.engine)
+            .any(|(name, _)| name.starts_with("wasi:"));
+        Code::link(component, host.linker(wasi)?, self.clone(), wasi, facts).map(Arc::new)
+    }
+}
+
+impl<T: StoreData> Host<T> {
+    fn new(engine: wasmtime::Engine, ticker: &Ticker) -> Self {
+        ticker.add(&engine);
+        Self { engine, linkers: Default::default() }
+    }
+
+    /// The facts lack the manifest.
+    fn compile(&self, binary: &Binary) -> Result<(Component, Facts)> {
+        if let Some(code) = binary.precompiled {
+            // A built-in is made with the SDK, which never blocks and leaves no comments.
+            return Ok((self.load(code)?, Facts::default()));
+        }
+        if Parser::is_core_wasm(&binary.bytes) {
+            wasmtime::Module::validate(&self.engine, &binary.bytes)
+                .map_err(|error| anyhow!("it is not a whole, valid module: {error:#}"))?;
+        }
+        let bytes = componentize(&binary.bytes)?;
+        let component = Component::from_binary(&self.engine, &bytes)
+            .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
+        Ok((
+            component,
+            Facts {
+                manifest: String::new(),
+                blocking: is_blocking(&bytes)?,
+                docs: docs::read(&bytes),
+            },
+        ))
+    }
+
+    /// `code` must come from this program's own compiler.
+    fn load(&self, code: &[u8]) -> Result<Component> {
+        // SAFETY: it is part of our binary, or was serialized a moment ago.
+        #[expect(unsafe_code, reason = "wasmtime cannot verify machine code")]
+        unsafe { Component::deserialize(&self.engine, code) }.map_err(|error| anyhow!("{error:#}"))
+    }
+
+    fn linker(&self, wasi: bool) -> Result<Linker<T>> {
         let linker = self.linkers[usize::from(wasi)].get_or_init(|| {
             let mut linker = Linker::new(&self.engine);
             bindings::Imports::add_to_linker::<T, HasSelf<Guest>>(&mut linker, T::guest)
                 .and_then(|()| T::link(&mut linker, wasi))
                 .map_or_else(|error| Err(format!("{error:#}")), |()| Ok(linker))
         });
-        let linker = linker.clone().map_err(anyhow::Error::msg)?;
-        Code::link(component, linker, self.ticker.clone(), wasi, facts).map(Arc::new)
+        linker.clone().map_err(anyhow::Error::msg)
     }
-}
-
-/// Wraps a core module, so that a plugin in Rust or C needs no tool but its compiler.
-pub fn componentize(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
-    if Parser::is_component(bytes) {
-        return Ok(bytes.into());
-    }
-    ensure!(
-        Parser::is_core_wasm(bytes),
-        "it is not WebAssembly. Name the .wasm file that your build wrote"
-    );
-    let mut encoder = wit_component::ComponentEncoder::default();
-    let wrapped = encoder.module(bytes).and_then(|encoder| {
-        // Only as much of the adapter is kept as the module imports.
-        encoder
-            .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
-            .encode()
-    });
-    Ok(wrapped.context("it is neither a component nor a module built with wit-bindgen")?.into())
 }
 
 /// Whether the component can only wait for its imports by blocking.

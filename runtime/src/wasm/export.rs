@@ -7,6 +7,7 @@ use wasmtime::component::{
 
 use super::{
     docs::Docs,
+    flat::Shape,
     parcel::Parcel,
     provider::{self, function_key},
 };
@@ -24,7 +25,15 @@ pub struct Export {
     /// Its type.
     pub ty: ComponentFunc,
     pub(super) key: String,
-    pub(super) index: ComponentExportIndex,
+    pub(super) target: Target,
+}
+
+/// What its store needs to call it.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub index: ComponentExportIndex,
+    pub shape: Option<Shape>,
+    pub results: usize,
 }
 
 impl Export {
@@ -37,7 +46,7 @@ impl Export {
 /// All functions but those in the interfaces that are for the `host`.
 pub(super) fn all(component: &Component, docs: &Docs, host: impl Fn(&str) -> bool) -> Vec<Export> {
     let (engine, ty, mut exports) = (component.engine(), component.component_type(), Vec::new());
-    let mut add = |interface: Option<&str>, name: &str, ty| {
+    let mut add = |interface: Option<&str>, name: &str, ty: ComponentFunc| {
         let parent = interface.and_then(|interface| component.get_export_index(None, interface));
         let service = Interface::named(interface.unwrap_or_default()).unwrap_or_default();
         let own = interface.and(service.name.rsplit('/').next()).map(str::to_owned);
@@ -46,13 +55,14 @@ pub(super) fn all(component: &Component, docs: &Docs, host: impl Fn(&str) -> boo
             .cloned();
         let (key, index) =
             (function_key(&service, name), component.get_export_index(parent.as_ref(), name));
+        let (shape, results) = (Shape::of(&ty), ty.results().len());
         exports.extend(index.map(|index| Export {
             interface: own,
             name: name.into(),
             docs,
+            target: Target { index, shape, results },
             ty,
             key,
-            index,
         }));
     };
     for (name, export) in ty.exports(engine).filter(|(name, _)| !host(name)) {

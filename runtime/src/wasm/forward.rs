@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use wasmtime::{
     AsContextMut, StoreContextMut,
-    component::{Linker, Val},
+    component::{Linker, LinkerInstance, Val},
+    error::Context as _,
 };
 
 use super::{
-    StoreData,
+    StoreData, ask,
+    flat::{Shape, Typed, Values},
     guest::ask_in,
-    parcel::Parcel,
+    parcel::{Parcel, error_value},
     provider::{self, function_key},
-    signature::Service,
+    signature::{self, Function, Service},
 };
 use crate::kernel::{Entered, Error, Result, Wait};
 
@@ -39,9 +41,11 @@ pub(super) fn link<T: StoreData>(
                 service: service.interface.name.clone(),
                 version: service.interface.version.clone(),
                 key,
-                fallible: function.fallible,
+                fallible: signature::is_fallible(&function.ty),
             });
-            if function.ty.async_() {
+            if let Some(shape) = Shape::of(&function.ty) {
+                shape.apply(Link { instance: &mut instance, function, route })?;
+            } else if function.ty.async_() {
                 instance.func_new_concurrent(
                     &function.name,
                     move |accessor, _, params, results| {
@@ -49,9 +53,8 @@ pub(super) fn link<T: StoreData>(
                         Box::pin(async move {
                             let (call, arguments) = accessor
                                 .with(|mut a| depart(a.as_context_mut(), params, Wait::Working))?;
-                            let outcome = route.travel(call, arguments).await;
-                            accessor
-                                .with(|mut a| route.arrive(a.as_context_mut(), outcome, results))
+                            let outcome = route.travel(call, arguments).await?;
+                            accessor.with(|mut a| arrive(a.as_context_mut(), outcome, results))
                         })
                     },
                 )?;
@@ -61,14 +64,43 @@ pub(super) fn link<T: StoreData>(
                     Box::new(async move {
                         let (call, arguments) =
                             depart(store.as_context_mut(), params, Wait::Frozen)?;
-                        let outcome = route.travel(call, arguments).await;
-                        route.arrive(store, outcome, results)
+                        let outcome = route.travel(call, arguments).await?;
+                        arrive(store, outcome, results)
                     })
                 })?;
             }
         }
     }
     Ok(())
+}
+
+/// Links one function whose types are known.
+struct Link<'a, 'b, T: 'static> {
+    instance: &'a mut LinkerInstance<'b, T>,
+    function: &'a Function,
+    route: Arc<Route>,
+}
+
+impl<T: StoreData> Typed for Link<'_, '_, T> {
+    type Output = wasmtime::Result<()>;
+
+    fn with<P: Values, R: Values>(self) -> Self::Output {
+        let Self { instance, function, route } = self;
+        let typed = |results| R::unpack(results).context("the provider returned another type");
+        if function.ty.async_() {
+            instance.func_wrap_concurrent(&function.name, move |accessor, params: P| {
+                let route = route.clone();
+                Box::pin(async move {
+                    typed(route.travel(ask(accessor, Wait::Working), params.pack()).await?)
+                })
+            })
+        } else {
+            instance.func_wrap_async(&function.name, move |store, params: P| {
+                let (route, call) = (route.clone(), ask_in(store, None, Wait::Frozen));
+                Box::new(async move { typed(route.travel(call, params.pack()).await?) })
+            })
+        }
+    }
 }
 
 fn depart<T: StoreData>(
@@ -81,42 +113,30 @@ fn depart<T: StoreData>(
 }
 
 impl Route {
+    /// An error that the function's result has no room for is a trap.
     async fn travel(&self, call: Result<Entered>, arguments: Parcel) -> Result<Parcel> {
-        let call = call?;
-        let scope = call
-            .scope()
-            .provider(|import| import.name == self.service && import.version == self.version)
-            .ok_or_else(|| {
+        let results = async {
+            let call = call?;
+            let scope = call
+                .scope()
+                .provider(|import| import.name == self.service && import.version == self.version);
+            let scope = scope.ok_or_else(|| {
                 Error::Unavailable(format!("nothing that is running provides `{}`", self.key))
             })?;
-        provider::invoke(call.enter(scope)?, &self.key, arguments).await
-    }
-
-    fn arrive<T: StoreData>(
-        &self,
-        store: StoreContextMut<'_, T>,
-        outcome: Result<Parcel>,
-        results: &mut [Val],
-    ) -> wasmtime::Result<()> {
-        let values = match outcome {
-            Ok(parcel) => parcel.unpack(store)?.0,
-            Err(error) if self.fallible => {
-                vec![Val::Result(Err(Some(Box::new(error_value(error)))))]
-            }
-            Err(error) => return Err(error.into()),
+            provider::invoke(call.enter(scope)?, &self.key, arguments).await
         };
-        results.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
-        Ok(())
+        match results.await {
+            Err(error) if self.fallible => Ok(Parcel::plain(vec![error_value(error)])),
+            other => other,
+        }
     }
 }
 
-fn error_value(error: Error) -> Val {
-    let (case, text) = match error {
-        Error::Failed(text) => ("failed", Some(text)),
-        Error::Unavailable(text) => ("unavailable", Some(text)),
-        Error::Denied(text) => ("denied", Some(text)),
-        Error::Limit(text) => ("limit", Some(text)),
-        Error::Cancelled => ("cancelled", None),
-    };
-    Val::Variant(case.into(), text.map(|text| Box::new(Val::String(text))))
+fn arrive<T: StoreData>(
+    store: StoreContextMut<'_, T>,
+    parcel: Parcel,
+    results: &mut [Val],
+) -> wasmtime::Result<()> {
+    results.iter_mut().zip(parcel.unpack(store)?.0).for_each(|(slot, value)| *slot = value);
+    Ok(())
 }

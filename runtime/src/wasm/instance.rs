@@ -1,20 +1,32 @@
 //! One store and the task that drives it. Other plugins reach it only through its mailbox, so no
 //! store is ever borrowed from another, and a call can come back in while its caller waits.
 
-use std::{collections::BTreeSet, future::poll_fn, mem, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    future::poll_fn,
+    mem,
+    sync::{Arc, OnceLock},
+};
 
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use wasmtime::{
     AsContextMut, Store,
     component::{
-        Accessor, ComponentExportIndex, ComponentNamedList, GuestTaskId, Instance, Lift, Lower, Val,
+        Accessor, ComponentExportIndex, ComponentNamedList, GuestTaskId, Instance, Lift, Lower,
+        Resource, TypedFunc, Val,
     },
     error::Context as _,
 };
 
-use super::{Code, Guest, Limits, StoreData, bindings, limits::bytes, parcel::Parcel};
+use super::{
+    Code, Guest, Limits, StoreData, bindings,
+    export::Target,
+    flat::{Typed, Values},
+    limits::bytes,
+    parcel::Parcel,
+};
 use crate::kernel::{Call, Callback, Entered, Error, Handler, Json, Result, Scope};
 
 /// A guest that never asks which of its callbacks were released is told of this many at most.
@@ -26,13 +38,16 @@ pub(super) enum Request {
     Manifest(Answer<String>),
     Apply(Json, Answer<()>),
     Handle(u32, Json, Option<Callback>, Answer<Json>),
-    Service(ComponentExportIndex, Parcel, Answer<Parcel>),
+    Service(Target, Parcel, Answer<Parcel>),
 }
 
 /// The way into a store. Each job holds a place among its sender's `limits.calls`, which is what
 /// bounds the queue.
 #[derive(Clone)]
-pub(super) struct Mailbox(mpsc::UnboundedSender<(Entered, Request)>);
+pub(super) struct Mailbox(mpsc::UnboundedSender<Job>);
+
+/// Boxed, since each mailbox has room for 32 from the start.
+type Job = Box<(Entered, Request)>;
 
 impl Mailbox {
     /// Instantiates `code` in a task of `scope`, which drops the store when the scope dies.
@@ -41,11 +56,17 @@ impl Mailbox {
         scope: &Scope,
         grants: &T::Grants,
         limits: Limits,
+        place: Option<OwnedSemaphorePermit>,
     ) -> Result<(Self, oneshot::Receiver<()>)> {
         let (sender, jobs) = mpsc::unbounded_channel();
         let (mailbox, (ready, instantiated)) = (Self(sender), oneshot::channel());
-        let guest =
-            Guest::new(scope.clone(), limits, mailbox.clone(), code.ticker.clone(), code.blocking);
+        let guest = Guest::new(
+            scope.clone(),
+            limits,
+            mailbox.clone(),
+            code.engine.ticker.clone(),
+            code.facts.blocking,
+        );
         let probe = guest.meter.probe();
         let mut store = Store::new(code.pre.engine(), T::new(guest, grants, code.wasi)?);
         store.limiter(|data| &mut data.guest().memory);
@@ -58,6 +79,8 @@ impl Mailbox {
         });
         let code = code.clone();
         scope.spawn(async move {
+            // The place in the pool is free only once the store is gone.
+            let (_place, mut store) = (place, store);
             if let Err(trap) = probe.measure(drive(&mut store, &code, jobs, ready)).await {
                 let guest = store.data_mut().guest();
                 guest.scope.crash(guest.explain(&trap));
@@ -75,7 +98,7 @@ impl Mailbox {
     ) -> Result<R> {
         let (answer, answered) = oneshot::channel();
         let mut waiting = Waiting { call: call.clone(), answered: false };
-        let _ = self.0.send((call, request(answer)));
+        let _ = self.0.send(Box::new((call, request(answer))));
         let Ok(result) = answered.await else { return Err(waiting.call.scope().died().await) };
         waiting.answered = true;
         result
@@ -99,20 +122,21 @@ impl Drop for Waiting {
 async fn drive<T: StoreData>(
     store: &mut Store<T>,
     code: &Code<T>,
-    mut jobs: mpsc::UnboundedReceiver<(Entered, Request)>,
+    mut jobs: mpsc::UnboundedReceiver<Job>,
     ready: oneshot::Sender<()>,
 ) -> wasmtime::Result<()> {
-    let instance = code.pre.instantiate_async(&mut *store).await?;
+    let instance = Box::pin(code.pre.instantiate_async(&mut *store)).await?;
     let _ = ready.send(());
     store
         .run_concurrent(async |accessor| {
-            let running = Running { accessor, instance, code };
+            let running = Running { accessor, instance, code, handle: OnceLock::new() };
             let (mut calls, mut resting) = (FuturesUnordered::new(), false);
             loop {
                 tokio::select! {
                     biased;
                     Some(served) = calls.next() => served?,
-                    Some((call, request)) = jobs.recv() => {
+                    Some(job) = jobs.recv() => {
+                        let (call, request) = *job;
                         resting = false;
                         calls.push(running.serve(call, request));
                     }
@@ -131,76 +155,69 @@ struct Running<'a, T: StoreData> {
     accessor: &'a Accessor<T>,
     instance: Instance,
     code: &'a Code<T>,
+    handle: OnceLock<Handle>,
 }
 
+type Returns<T> = (Result<T, bindings::Error>,);
+type Handle = TypedFunc<(u32, Json, Option<Resource<Callback>>), Returns<String>>;
+
 impl<T: StoreData> Running<'_, T> {
-    async fn serve(&self, call: Entered, request: Request) -> wasmtime::Result<()> {
-        type Returns<T> = (Result<T, bindings::Error>,);
+    fn serve(&self, call: Entered, request: Request) -> BoxFuture<'_, wasmtime::Result<()>> {
         let plugin =
             || self.code.plugin.as_ref().context("it made a callback but exports no `plugin`");
         match request {
-            Request::Manifest(answer) => {
-                let (manifest,) = self.typed(call, &plugin()?.manifest, ()).await?;
-                let _ = answer.send(Ok(manifest));
-            }
-            Request::Apply(config, answer) => {
-                let (result,): Returns<()> = self.typed(call, &plugin()?.apply, (config,)).await?;
-                let _ = answer.send(result.map_err(Error::from));
-            }
-            Request::Handle(handler, input, next, answer) => {
+            Request::Manifest(answer) => Box::pin(async move {
+                let (manifest,) = self.typed(call, self.find(&plugin()?.manifest)?, ()).await?;
+                Ok(_ = answer.send(Ok(manifest)))
+            }),
+            Request::Apply(config, answer) => Box::pin(async move {
+                let (result,): Returns<()> =
+                    self.typed(call, self.find(&plugin()?.apply)?, (config,)).await?;
+                Ok(_ = answer.send(result.map_err(Error::from)))
+            }),
+            Request::Handle(handler, input, next, answer) => Box::pin(async move {
                 let next =
                     next.map(|next| self.guest(|guest| guest.table.push(next))).transpose()?;
-                let arguments = (handler, input, next);
-                let (result,): Returns<String> =
-                    self.typed(call, &plugin()?.handle, arguments).await?;
-                let _ = answer.send(result.map(Json::from).map_err(Error::from));
-            }
-            Request::Service(export, arguments, answer) => {
-                let results = self.dynamic(call, &export, arguments).await?;
-                let _ = answer.send(Ok(results));
+                let handle = match self.handle.get() {
+                    Some(handle) => handle,
+                    None => self
+                        .find(&plugin()?.handle)
+                        .map(|handle| self.handle.get_or_init(|| handle))?,
+                };
+                let (result,) = self.typed(call, *handle, (handler, input, next)).await?;
+                Ok(_ = answer.send(result.map(Json::from).map_err(Error::from)))
+            }),
+            Request::Service(target, arguments, answer) => {
+                let service = ServiceCall { running: self, call, target, arguments, answer };
+                match target.shape {
+                    Some(shape) => shape.apply(service),
+                    None => Box::pin(service.dynamic()),
+                }
             }
         }
-        Ok(())
+    }
+
+    fn find<P, R>(&self, export: &ComponentExportIndex) -> wasmtime::Result<TypedFunc<P, R>>
+    where
+        P: ComponentNamedList + Lower,
+        R: ComponentNamedList + Lift,
+    {
+        self.accessor.with(|access| self.instance.get_typed_func(access, export))
     }
 
     async fn typed<P, R>(
         &self,
         call: Entered,
-        export: &ComponentExportIndex,
+        func: TypedFunc<P, R>,
         params: P,
     ) -> wasmtime::Result<R>
     where
         P: ComponentNamedList + Lower + 'static,
         R: ComponentNamedList + Lift + 'static,
     {
-        let (func, started) = self.accessor.with(|mut access| {
-            let func = self.instance.get_typed_func(&mut access, export)?;
-            Ok::<_, wasmtime::Error>((func, func.start_call_concurrent(&mut access, params)?))
-        })?;
+        let started = self.accessor.with(|access| func.start_call_concurrent(access, params))?;
         self.as_call(started.task(), call, func.finish_call_concurrent(self.accessor, started))
             .await
-    }
-
-    async fn dynamic(
-        &self,
-        call: Entered,
-        export: &ComponentExportIndex,
-        arguments: Parcel,
-    ) -> wasmtime::Result<Parcel> {
-        let (func, (params, lent), mut results) = self.accessor.with(|mut access| {
-            let func = self.instance.get_func(&mut access, export).context("no such export")?;
-            let results = vec![Val::Bool(false); func.ty(&access).results().len()];
-            Ok::<_, wasmtime::Error>((func, arguments.unpack(access.as_context_mut())?, results))
-        })?;
-        let slots = &mut results[..];
-        let started =
-            self.accessor.with(|access| func.start_call_concurrent(access, &params, slots))?;
-        self.as_call(started.task(), call, func.finish_call_concurrent(self.accessor, started))
-            .await?;
-        self.accessor.with(|mut access| {
-            lent.take_back(access.as_context_mut())?;
-            Parcel::pack(access.as_context_mut(), results)
-        })
     }
 
     /// Ties what the guest asks for in `task` to `call`, until `returned`.
@@ -224,6 +241,55 @@ impl<T: StoreData> Running<'_, T> {
 
     fn guest<R>(&self, with: impl FnOnce(&mut Guest) -> R) -> R {
         self.accessor.with(|mut access| with(access.data_mut().guest()))
+    }
+}
+
+struct ServiceCall<'a, T: StoreData> {
+    running: &'a Running<'a, T>,
+    call: Entered,
+    target: Target,
+    arguments: Parcel,
+    answer: Answer<Parcel>,
+}
+
+impl<T: StoreData> ServiceCall<'_, T> {
+    async fn dynamic(self) -> wasmtime::Result<()> {
+        let Self {
+            running: running @ Running { accessor, instance, .. },
+            call,
+            target,
+            arguments,
+            answer,
+        } = self;
+        let mut results = vec![Val::Bool(false); target.results];
+        let (func, (params, lent)) = accessor.with(|mut access| {
+            let func = instance.get_func(&mut access, target.index).context("no such export")?;
+            Ok::<_, wasmtime::Error>((func, arguments.unpack(access.as_context_mut())?))
+        })?;
+        let slots = &mut results[..];
+        let started = accessor.with(|access| func.start_call_concurrent(access, &params, slots))?;
+
+        running
+            .as_call(started.task(), call, func.finish_call_concurrent(accessor, started))
+            .await?;
+        let results = accessor.with(|mut access| {
+            lent.take_back(access.as_context_mut())?;
+            Parcel::pack(access.as_context_mut(), results)
+        })?;
+        Ok(_ = answer.send(Ok(results)))
+    }
+}
+
+impl<'a, T: StoreData> Typed for ServiceCall<'a, T> {
+    type Output = BoxFuture<'a, wasmtime::Result<()>>;
+
+    fn with<P: Values, R: Values>(self) -> Self::Output {
+        let Self { running, call, target, arguments, answer } = self;
+        Box::pin(async move {
+            let arguments = P::unpack(arguments).context("it was passed other types")?;
+            let results: R = running.typed(call, running.find(&target.index)?, arguments).await?;
+            Ok(_ = answer.send(Ok(results.pack())))
+        })
     }
 }
 

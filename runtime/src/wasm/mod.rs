@@ -7,10 +7,12 @@ mod api;
 pub(crate) mod bindings;
 mod cache;
 mod code;
+mod compiler;
 mod cpu;
 mod docs;
 mod engine;
 mod export;
+mod flat;
 mod forward;
 mod guest;
 mod instance;
@@ -20,13 +22,16 @@ mod log;
 mod memory;
 mod native;
 mod parcel;
+mod pool;
 mod provider;
+
 mod signature;
 mod value;
 
 pub use self::{
     code::Code,
-    engine::{Binary, Engine, componentize},
+    compiler::componentize,
+    engine::{Binary, Engine},
     export::Export,
     guest::{Guest, StoreData, ask},
     limits::{Limits, bytes},

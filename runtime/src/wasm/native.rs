@@ -7,7 +7,7 @@ use wasmtime::component::{Type, Val};
 
 use super::{
     json,
-    parcel::{Object, Parcel},
+    parcel::{Object, Parcel, error_from},
     provider::{self, function_key},
 };
 use crate::kernel::{Call, Callback, Effect, Entered, Error, Result, Wait};
@@ -92,7 +92,7 @@ impl Service {
             Some(Val::Result(Ok(value))) => {
                 Ok((value.map_or(Value::Null, |value| json::write(*value)), effect))
             }
-            Some(Val::Result(Err(Some(error)))) => Err(error_of(*error)),
+            Some(Val::Result(Err(Some(error)))) => Err(error_from(*error)),
             _ => Err(unfit("it does not return `result<_, error>`".into())),
         }
     }
@@ -107,20 +107,5 @@ impl Service {
                 asking.cancellable(asking.enter_provider(self.0)).await?
             }
         }
-    }
-}
-
-fn error_of(error: Val) -> Error {
-    let Val::Variant(case, payload) = error else {
-        return Error::Failed(json::write(error).to_string());
-    };
-    let text =
-        if let Some(Val::String(text)) = payload.map(|text| *text) { text } else { String::new() };
-    match case.as_str() {
-        "cancelled" => Error::Cancelled,
-        "unavailable" => Error::Unavailable(text),
-        "denied" => Error::Denied(text),
-        "limit" => Error::Limit(text),
-        _ => Error::Failed(text),
     }
 }

@@ -8,7 +8,7 @@ use wasmtime::{
     error::Context as _,
 };
 
-use super::StoreData;
+use super::{StoreData, json};
 use crate::kernel::{Callback, Effect, Error, Scope};
 
 /// Values on their way between stores. A handle means nothing outside its store, so the objects
@@ -19,6 +19,9 @@ pub(super) struct Parcel {
     /// Native code has no handles to leave in `values`. Each of its objects takes the place of one of
     /// them, inside an `option` if it says so.
     unplaced: Vec<(usize, Object, bool)>,
+    /// What belongs in the empty list that is the last value, or that is in its `ok`. It is put there
+    /// only for a receiver that needs it as a `Val`.
+    bytes: Option<Vec<u8>>,
 }
 
 pub(super) enum Object {
@@ -39,7 +42,21 @@ pub(super) struct Lent(Vec<ResourceAny>);
 impl Parcel {
     /// Values that hold no handle.
     pub fn plain(values: Vec<Val>) -> Self {
-        Self { values, objects: Vec::new(), unplaced: Vec::new() }
+        Self { values, objects: Vec::new(), unplaced: Vec::new(), bytes: None }
+    }
+
+    pub fn with_bytes(self, bytes: Option<Vec<u8>>) -> Self {
+        Self { bytes, ..self }
+    }
+
+    pub fn into_narrow(self) -> (Vec<Val>, Option<Vec<u8>>) {
+        (self.values, self.bytes)
+    }
+
+    fn widen(&mut self) {
+        let (Some(bytes), Some(last)) = (self.bytes.take(), self.values.last_mut()) else { return };
+        let list = Val::List(bytes.into_iter().map(Val::U8).collect());
+        *last = if let Val::Result(_) = last { Val::Result(Ok(Some(list.into()))) } else { list };
     }
 
     pub fn push(&mut self, value: Val) {
@@ -53,13 +70,15 @@ impl Parcel {
     }
 
     /// The values, and the effect among them if there is one.
-    pub fn into_effect(self) -> (Vec<Val>, Option<Effect>) {
+    pub fn into_effect(mut self) -> (Vec<Val>, Option<Effect>) {
+        self.widen();
         let effect =
             |(object, _)| if let Object::Effect(effect) = object { Some(effect) } else { None };
         (self.values, self.objects.into_iter().find_map(effect))
     }
 
-    pub fn into_plain(self) -> Result<Vec<Val>, Error> {
+    pub fn into_plain(mut self) -> Result<Vec<Val>, Error> {
+        self.widen();
         let refusal =
             || Error::Failed("a callback, scope or effect cannot be passed to native code".into());
         self.objects.is_empty().then_some(self.values).ok_or_else(refusal)
@@ -75,13 +94,14 @@ impl Parcel {
             objects.push((Object::take(store.as_context_mut(), *handle)?, passed));
             Ok(())
         })?;
-        Ok(Self { values, objects, unplaced: Vec::new() })
+        Ok(Self { objects, ..Self::plain(values) })
     }
 
     pub fn unpack<T: StoreData>(
         mut self,
         mut store: StoreContextMut<'_, T>,
     ) -> wasmtime::Result<(Vec<Val>, Lent)> {
+        self.widen();
         let mut lent = Vec::new();
         if !self.objects.is_empty() {
             let mut objects = mem::take(&mut self.objects).into_iter();
@@ -173,4 +193,34 @@ fn visit<'a>(
         }
     }
     values.into_iter().try_for_each(|value| one(value, each))
+}
+
+/// The `err` of a `result<_, error>`.
+pub(super) fn error_value(error: Error) -> Val {
+    let (case, text) = match error {
+        Error::Failed(text) => ("failed", Some(text)),
+        Error::Unavailable(text) => ("unavailable", Some(text)),
+        Error::Denied(text) => ("denied", Some(text)),
+        Error::Limit(text) => ("limit", Some(text)),
+        Error::Cancelled => ("cancelled", None),
+    };
+    Val::Result(Err(Some(
+        Val::Variant(case.into(), text.map(|text| Val::String(text).into())).into(),
+    )))
+}
+
+/// Reads the kernel's `error`.
+pub(super) fn error_from(error: Val) -> Error {
+    let Val::Variant(case, payload) = error else {
+        return Error::Failed(json::write(error).to_string());
+    };
+    let text =
+        if let Some(Val::String(text)) = payload.map(|text| *text) { text } else { String::new() };
+    match case.as_str() {
+        "cancelled" => Error::Cancelled,
+        "unavailable" => Error::Unavailable(text),
+        "denied" => Error::Denied(text),
+        "limit" => Error::Limit(text),
+        _ => Error::Failed(text),
+    }
 }

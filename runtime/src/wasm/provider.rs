@@ -55,8 +55,8 @@ pub(super) async fn invoke(call: Entered, key: &str, arguments: Parcel) -> Resul
     let missing = || Error::Unavailable(format!("`{}` has no `{key}`", callee.scope().id()));
     match provider(&callee).ok_or_else(missing)? {
         Provider::Guest { mailbox, functions } => {
-            let index = functions.get(key).ok_or_else(missing)?.index;
-            mailbox.send(call, |answer| Request::Service(index, arguments, answer)).await
+            let target = functions.get(key).ok_or_else(missing)?.target;
+            mailbox.send(call, |answer| Request::Service(target, arguments, answer)).await
         }
         Provider::Native(functions) => {
             let result = functions.get(key).ok_or_else(missing)?(arguments.into_plain()?);

@@ -1,10 +1,15 @@
 //! Reads a component's services from its type, and writes their signatures out as text. Types in
 //! two components cannot be compared directly, but their text can, and an error can show it.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context as _, Result, bail};
-use wasmtime::component::{
-    Component, ResourceType, Type,
-    types::{ComponentFunc, ComponentInstance, ComponentItem},
+use wasmtime::{
+    Engine,
+    component::{
+        Component, ResourceType, Type,
+        types::{ComponentFunc, ComponentInstance, ComponentItem},
+    },
 };
 
 use crate::kernel::Interface;
@@ -24,8 +29,12 @@ pub(super) struct Service {
 pub(super) struct Function {
     pub name: String,
     pub ty: ComponentFunc,
-    /// Whether it returns `result<_, error>`, with the kernel's error.
-    pub fallible: bool,
+}
+
+/// Whether it returns `result<_, error>`, with the kernel's error.
+pub(super) fn is_fallible(function: &ComponentFunc) -> bool {
+    let Some(Type::Result(result)) = function.results().next() else { return false };
+    Writer::default().optional(result.err()).is_ok_and(|text| text == KERNEL_ERROR)
 }
 
 pub(super) fn is_host_interface(name: &str, host: fn(&str) -> bool) -> bool {
@@ -43,7 +52,7 @@ pub(super) struct Services {
 /// `host` tells which imports the host serves.
 pub(super) fn services(component: &Component, host: fn(&str) -> bool) -> Result<Services> {
     let (engine, ty) = (component.engine(), component.component_type());
-    let mut writer = Writer { engine, resources: Vec::new() };
+    let mut writer = Writer::default();
     for (name, import) in ty.imports(engine).filter(|(name, _)| name.starts_with(KERNEL)) {
         let ComponentItem::ComponentInstance(instance) = import.ty else {
             bail!("`{name}` is not an interface");
@@ -59,27 +68,30 @@ pub(super) fn services(component: &Component, host: fn(&str) -> bool) -> Result<
         ty.imports(engine).filter(|(name, _)| foreign(name)).map(|(name, item)| (name, item.ty));
     let exports =
         ty.exports(engine).filter(|(name, _)| foreign(name)).map(|(name, item)| (name, item.ty));
-    let (imports, mut unfit) = (writer.services(imports).collect::<Result<_>>()?, None);
+    let (imports, mut unfit) = (writer.services(engine, imports).collect::<Result<_>>()?, None);
     let exports = writer
-        .services(exports)
+        .services(engine, exports)
         .filter_map(|export| export.map_err(|why| unfit = Some(why)).ok())
         .collect();
     Ok(Services { imports, exports, unfit })
 }
 
-struct Writer<'a> {
-    engine: &'a wasmtime::Engine,
+#[derive(Default)]
+struct Writer {
     /// The kernel's resources, which are the only ones that can cross.
     resources: Vec<(ResourceType, String)>,
 }
 
-impl Writer<'_> {
+impl Writer {
     fn services<'a>(
         &self,
+        engine: &Engine,
         items: impl Iterator<Item = (&'a str, ComponentItem)>,
     ) -> impl Iterator<Item = Result<Service>> {
         let services = items.filter_map(|(name, item)| match item {
-            ComponentItem::ComponentInstance(instance) => Some(self.service(name, &instance)),
+            ComponentItem::ComponentInstance(instance) => {
+                Some(self.service(engine, name, &instance))
+            }
             _ => None,
         });
         // An interface of types alone needs no provider.
@@ -87,23 +99,22 @@ impl Writer<'_> {
             .filter(|service| !service.as_ref().is_ok_and(|service| service.functions.is_empty()))
     }
 
-    fn service(&self, name: &str, instance: &ComponentInstance) -> Result<Service> {
-        let mut interface = Interface::named(name)?;
-        let mut functions = Vec::new();
-        for (function, export) in instance.exports(self.engine) {
+    fn service(
+        &self,
+        engine: &Engine,
+        name: &str,
+        instance: &ComponentInstance,
+    ) -> Result<Service> {
+        let (mut signatures, mut functions) = (BTreeMap::new(), Vec::new());
+        for (function, export) in instance.exports(engine) {
             let ComponentItem::ComponentFunc(ty) = export.ty else { continue };
             let signature = self.function(&ty).with_context(|| {
                 format!("`{function}` of `{name}` cannot be called between plugins")
             })?;
-            let fallible = match ty.results().next() {
-                Some(Type::Result(result)) => self.optional(result.err())? == KERNEL_ERROR,
-                _ => false,
-            };
-            interface
-                .functions
-                .insert(function.to_owned(), signature.replace(KERNEL_ERROR, "error"));
-            functions.push(Function { name: function.to_owned(), ty, fallible });
+            signatures.insert(function.to_owned(), signature.replace(KERNEL_ERROR, "error"));
+            functions.push(Function { name: function.to_owned(), ty });
         }
+        let interface = Interface { functions: signatures.into(), ..Interface::named(name)? };
         Ok(Service { name: name.to_owned(), interface, functions })
     }
 

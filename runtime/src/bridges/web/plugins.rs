@@ -14,7 +14,7 @@ use crate::kernel::{self, Error, Node, refusal};
 
 /// Laying out more would take seconds, and nobody could read it.
 const MAX_DRAWN: usize = 200;
-/// Of a box, in pixels. Its width goes by the characters of its id.
+/// Of a box, in pixels. The width of all goes by the characters of the longest id.
 const HEIGHT: f64 = 26.;
 const CHARACTER: f64 = 7.4;
 const MAX_LABEL: usize = 32;
@@ -107,6 +107,7 @@ struct Rectangle {
 struct Arrow {
     from: String,
     to: String,
+    /// Each pair of points crosses the gap between two columns.
     points: Vec<[f64; 2]>,
 }
 
@@ -160,8 +161,11 @@ fn lay_out(plugins: &[Plugin]) -> Drawing {
     let number =
         |id: &str| plugins.iter().position(|plugin| plugin.id == id).map(|at| at.to_string());
     let mut edges = BTreeSet::new();
+    let width = 34.
+        + CHARACTER
+            * plugins.iter().map(|plugin| label(&plugin.id).chars().count()).max().unwrap_or(0)
+                as f64;
     for (plugin, at) in plugins.iter().zip(0usize..) {
-        let width = 34. + CHARACTER * label(&plugin.id).chars().count() as f64;
         graph.set_node(
             at.to_string(),
             Some(NodeLabel { width, height: HEIGHT, ..NodeLabel::default() }),
@@ -181,7 +185,7 @@ fn lay_out(plugins: &[Plugin]) -> Drawing {
         rankdir: RankDir::LR,
         nodesep: 8.,
         edgesep: 4.,
-        ranksep: 56.,
+        ranksep: 64.,
         marginx: 8.,
         marginy: 8.,
         ..LayoutOptions::default()
@@ -199,8 +203,19 @@ fn lay_out(plugins: &[Plugin]) -> Drawing {
         })
     };
     let arrow = |(from, to, consumer, provider): (String, String, &String, &String)| {
-        let points =
-            graph.edge(&from, &to, None)?.points.iter().map(|point| [point.x, point.y]).collect();
+        let centre = |node| graph.node(node).and_then(|node| node.x.zip(node.y));
+        // The library's points lie in turn on a column of boxes and between two.
+        let route = &graph.edge(&from, &to, None)?.points;
+        let passes = route
+            .get(1..route.len().saturating_sub(1))?
+            .iter()
+            .skip(1)
+            .step_by(2)
+            .map(|point| (point.x, point.y));
+        let stops = centre(&from).into_iter().chain(passes).chain(centre(&to));
+        let mut points: Vec<[f64; 2]> =
+            stops.flat_map(|(x, y)| [[x - width / 2., y], [x + width / 2., y]]).skip(1).collect();
+        points.pop();
         Some(Arrow { from: consumer.clone(), to: provider.clone(), points })
     };
     Drawing {

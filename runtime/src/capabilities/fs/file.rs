@@ -30,6 +30,8 @@ use crate::{
 };
 
 const MAX_READ: u32 = 4 << 20;
+/// An append of this many bytes only goes to the page cache, which is quicker than another thread.
+const SMALL: usize = 16 << 10;
 
 /// An open file.
 #[derive(Clone)]
@@ -73,12 +75,28 @@ pub(super) fn open(
 }
 
 impl Opened {
-    fn read(&self, offset: u64, length: u32) -> io::Result<Vec<u8>> {
+    fn buffer(&self, offset: u64, length: u32) -> io::Result<Vec<u8>> {
         let left = self.file.metadata()?.len().saturating_sub(offset);
-        let mut bytes =
-            vec![0; length.min(MAX_READ).min(left.try_into().unwrap_or(u32::MAX)) as usize];
-        self.file.read_exact_at(&mut bytes, offset)?;
-        Ok(bytes)
+        Ok(vec![0; length.min(MAX_READ).min(left.try_into().unwrap_or(u32::MAX)) as usize])
+    }
+
+    fn read(&self, offset: u64, length: u32) -> io::Result<Vec<u8>> {
+        let mut bytes = self.buffer(offset, length)?;
+        self.file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+    }
+
+    /// None unless the page cache has all of it, so this never waits for the disk.
+    #[cfg(target_os = "linux")]
+    fn read_cached(&self, offset: u64, length: u32) -> Option<Vec<u8>> {
+        use rustix::io::{ReadWriteFlags, preadv2};
+        let mut bytes = self.buffer(offset, length).ok()?;
+        let read = preadv2(
+            &self.file,
+            &mut [io::IoSliceMut::new(&mut bytes)],
+            offset,
+            ReadWriteFlags::NOWAIT,
+        );
+        (read == Ok(bytes.len())).then_some(bytes)
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -122,6 +140,10 @@ impl fs::HostFileWithStore<Sandbox> for Api {
         offset: u64,
         length: u32,
     ) -> Reply<Vec<u8>> {
+        #[cfg(target_os = "linux")]
+        if let Some(bytes) = share(accessor, &file)?.0.read_cached(offset, length) {
+            return reply(Ok(bytes));
+        }
         on_file(accessor, &file, move |opened| opened.read(offset, length)).await
     }
 
@@ -130,7 +152,13 @@ impl fs::HostFileWithStore<Sandbox> for Api {
         file: Resource<File>,
         bytes: Vec<u8>,
     ) -> Reply<()> {
-        on_file(accessor, &file, move |opened| (&opened.file).write_all(&bytes)).await
+        let is_small = bytes.len() <= SMALL;
+        let append = move |opened: &Opened| (&opened.file).write_all(&bytes);
+        if !is_small {
+            return on_file(accessor, &file, append).await;
+        }
+        let File(opened) = share(accessor, &file)?;
+        reply(append(&opened).map_err(|error| failure(&opened.path, &error)))
     }
 
     async fn truncate(

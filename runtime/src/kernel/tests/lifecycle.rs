@@ -128,7 +128,7 @@ fn conflicts_name_the_entries() {
     );
 
     let at = |version: &str, signature: &str| {
-        let functions = [("f".into(), signature.into())].into();
+        let functions = Arc::new([("f".into(), signature.into())].into());
         vec![Interface {
             name: "s".into(),
             version: version.parse().ok(),

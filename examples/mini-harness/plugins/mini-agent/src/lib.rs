@@ -28,7 +28,7 @@ struct Agent;
 impl exports::mini::harness::agent::Guest for Agent {
     async fn run(prompt: String) -> Result<String> {
         let base = BuildPrompt { prompt: "You are an agent with tools.".into() };
-        let system = events::waterfall(&base).await?.prompt;
+        let system = events::waterfall(base).await?.prompt;
         let mut messages = vec![message("system", system), message("user", prompt)];
         for _ in 0..MAX_STEPS {
             let reply = llm::chat(messages.clone()).await?;

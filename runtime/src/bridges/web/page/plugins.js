@@ -69,13 +69,14 @@ function picture({ boxes, arrows }, current) {
   return svg('svg', { width, height, viewBox: `0 0 ${width} ${height}`, role: 'group', 'aria-label': 'Dependency graph' }, head, ...lines, ...nodes)
 }
 
-/** A smooth line that starts and ends where `points` do. @param {[number, number][]} points */
+/** A line that is level in each column, and bends between them. @param {[number, number][]} points */
 function curve(points) {
-  const bends = points.slice(1, -1).map(([x, y], at) => {
-    const [nextX, nextY] = points[at + 2]
-    return `Q${x} ${y} ${(x + nextX) / 2} ${(y + nextY) / 2}`
-  })
-  return `M${points[0]}${bends.join('')}L${points.at(-1)}`
+  const step = (/** @type {[number, number]} */ [x, y], /** @type {number} */ at) => {
+    if (at % 2 === 0) return `${at ? 'L' : 'M'}${x} ${y}`
+    const [fromX, fromY] = points[at - 1]
+    return `C${(fromX + x) / 2} ${fromY} ${(fromX + x) / 2} ${y} ${x} ${y}`
+  }
+  return points.map(step).join('')
 }
 
 /** @type {(plugin: Plugin, box: Box, current?: string) => SVGElement} */
@@ -110,9 +111,12 @@ function summarise(plugins) {
   ]
 }
 
+/** @type {(grant: [string, unknown]) => string[]} */
+const granted = ([key, value]) => [value].flat().map((item) => `${key} ${typeof item === 'string' ? item : JSON.stringify(item)}`)
+
 /** @param {Plugin} plugin */
 function describe({ id, name, state, reason, lastError, memory, grants, realms, provides, injects, listeners, effects }) {
-  const injection = (/** @type {Plugin['injects'][0]} */ { service, provider }) => html('span', {}, `${service} from `, provider ? link(provider) : 'nobody')
+  const injection = (/** @type {Plugin['injects'][0]} */ { service, provider }) => html('span', {}, `${service.split('@')[0]} ← `, provider ? link(provider) : 'nobody')
   return [
     html('h2', {}, id),
     html('p', { class: 'dim' }, name),
@@ -125,7 +129,7 @@ function describe({ id, name, state, reason, lastError, memory, grants, realms, 
       ['Provides', list(provides)],
       ['Injects', list(injects.map(injection))],
       ['Listens to', list(listeners)],
-      ['Grants', list(Object.entries(grants).map(([key, value]) => `${key}: ${JSON.stringify(value, null, 1).replace(/\s*\n\s*/g, ' ')}`)) || 'none'],
+      ['Grants', list(Object.entries(grants).flatMap(granted)) || 'none'],
       ['Effects', list(effects) || 'none'],
     ]),
   ]

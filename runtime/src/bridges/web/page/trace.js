@@ -37,7 +37,7 @@ const refresh = coalesced(async () => {
 showsQuiet.onchange = refresh
 
 /** @param {number} ms */
-const duration = (ms) => (ms < 1000 ? `${ms.toFixed(Number.isInteger(ms) ? 0 : 2)} ms` : `${(ms / 1000).toFixed(1)} s`)
+const duration = (ms) => (ms < 1000 ? `${ms.toFixed(Number.isInteger(ms) || ms >= 10 ? 0 : 2)} ms` : `${(ms / 1000).toFixed(1)} s`)
 
 /** @type {(span: Span, from: number, to: number, conversation: string) => HTMLElement} */
 function row({ kind, name, start, end, outcome, seq }, from, to, conversation) {
@@ -67,4 +67,5 @@ async function showRequest(conversation, seq) {
   const message = (/** @type {any} */ { role, content, toolCalls }) => part(role, [content, toolCalls && json(toolCalls)].filter(Boolean).join('\n'))
   redraw(byId('request'), [title, part('system', header.system), part(`${header.tools.length} tools`, json(header.tools)), ...messages.map(message), part('All of it, as JSON', json(request))])
   title.focus()
+  title.scrollIntoView()
 }
