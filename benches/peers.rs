@@ -1,9 +1,6 @@
 //! Runs the peers that `./x peers` has installed.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{path::PathBuf, process::Command};
 
 use crate::{
     report::{Figure, median},
@@ -34,7 +31,7 @@ pub fn cordis(work: &str) -> (&'static str, Figure) {
 
 /// Returns the figure for each piece of work.
 pub fn extism() -> impl Fn(&str) -> (&'static str, Figure) {
-    let figures = output(Command::new(installed("time-extism")).arg(guest("extism-echo")));
+    let figures = output(Command::new(installed("time-extism")).arg(plugin("extism-echo")));
     move |work| ("Extism", Figure::Seconds(figures[work].as_f64().unwrap()))
 }
 
@@ -51,12 +48,4 @@ pub fn harness(world: &World, url: &str) -> Command {
     command.envs([("DSH_TELEMETRY_DISABLED", "1"), ("DEEPSEEK_API_KEY", "mock")]);
     command.envs([("DEEPSEEK_BASE_URL", url), ("DEEPSEEK_SEARCH_BASE_URL", url)]);
     command
-}
-
-/// The `.wasm` file of a crate in `benches/plugins/`.
-pub fn guest(name: &str) -> PathBuf {
-    let built =
-        guests::build(ROOT.as_ref(), &["benches/plugins"], Path::new(env!("GUEST_TARGET_DIR")))
-            .unwrap();
-    built.into_iter().find(|(built, _)| built == name).unwrap().1
 }

@@ -6,7 +6,7 @@ use futures::{FutureExt, future::try_join_all};
 use runtime::{Runtime, capabilities::Home, kernel::State};
 
 use crate::{
-    peers::{cordis, extism, guest},
+    peers::{cordis, extism},
     report::{Figure, alone, beside, median, memory, under},
     support::*,
 };
@@ -22,8 +22,8 @@ where
     tokio.block_on(tokio.spawn(async { work(started.unwrap()).await })).unwrap()
 }
 
-fn entry(id: &str, plugin: &str) -> Value {
-    json!({ "id": id, "name": guest(plugin) })
+fn entry(id: &str, name: &str) -> Value {
+    json!({ "id": id, "name": plugin(name) })
 }
 
 fn group(id: &str, entry: &Value, count: usize) -> Value {

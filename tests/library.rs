@@ -259,3 +259,60 @@ async fn the_laws_hold_through_real_components() {
         }
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_loaded_plugin_is_spawned_many_times_and_each_instance_is_new() {
+    let world = World::new();
+    let runtime =
+        runtime::Runtime::start_in(world.path("."), Home::at(world.path("../home")), None)
+            .await
+            .unwrap();
+    let grants = json!({ "dispatch": ["counter/changed"] });
+    let counter =
+        runtime.load(json!({ "name": plugin("counter"), "grants": grants })).await.unwrap();
+    let ticker = json!({ "name": plugin("ticker"), "config": { "everyMs": 3_600_000 }, "grants": { "use": ["example:counter/counter"] } });
+    let ticker = runtime.load(ticker).await.unwrap();
+    let states = || {
+        runtime
+            .graph()
+            .iter()
+            .map(|node| format!("{} {}", node.status.id, node.status.state))
+            .collect::<Vec<_>>()
+    };
+    let waiting = runtime.spawn(&ticker).await.unwrap();
+    assert_eq!(states(), ["ticker/0 pending"]);
+    // Often enough for both to move to the pool, where memory is used again.
+    for round in 0..80 {
+        let provider = runtime.spawn(&counter).await.unwrap();
+        runtime.settled().await;
+        let passing = runtime.spawn(&ticker).await.unwrap();
+        assert_eq!((provider.id(), states().len()), (&*format!("counter/{round}"), 3));
+        // Each ticker adds one when it starts.
+        let total =
+            runtime.call("example:counter/counter", "add", vec![Val::U32(0)]).await.unwrap();
+        assert_eq!(total, Some(Val::Result(Ok(Some(Val::U64(2).into())))));
+        passing.dispose().await;
+        provider.dispose().await;
+    }
+    let _provider = runtime.spawn(&counter).await.unwrap();
+    assert_has(&runtime.spawn(&counter).await.err().unwrap().to_string(), "both provide");
+    waiting.dispose().await;
+    runtime.reload().await.unwrap();
+    assert_eq!(states(), ["counter/80 active"]);
+    runtime.shutdown().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pooled_plugin_is_held_to_its_limits() {
+    let world = World::new();
+    let runtime = world.embed().await;
+    for (act, limit) in [("spin", "limits.cpu"), ("grow", "limits.memory")] {
+        let mut entry = probe("p", json!({}), json!([act]));
+        entry["limits"] = json!({ "cpu": "20ms", "memory": "2MiB" });
+        let plugin = runtime.load(entry).await.unwrap();
+        for _ in 0..40 {
+            assert_has(&runtime.spawn(&plugin).await.err().unwrap().to_string(), limit);
+        }
+    }
+    runtime.shutdown().await;
+}

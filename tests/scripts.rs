@@ -272,3 +272,16 @@ fn the_engine_is_compiled_only_when_a_script_needs_it() {
     );
     assert_lacks(&World::new().run(&["check"]).ok().stdout, "builtin:script");
 }
+
+#[test]
+fn a_script_may_register_and_emit_more_at_once_than_it_may_have_calls_in_flight() {
+    if !has_scripts() {
+        return;
+    }
+    let world =
+        World::new().insert(json!({ "name": "./work/many.js", "grants": { "dispatch": ["n"] } }));
+    world.write("many.js", "export function apply(ctx) {
+        for (let n = 0; n < 200; n++) { ctx.tools.register({ name: `t${n}`, execute: () => n }); ctx.emit('n', n) }
+    }");
+    assert_eq!(world.call("t199", json!({})).ok().stdout, "199\n");
+}

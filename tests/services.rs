@@ -127,3 +127,36 @@ fn a_service_with_its_own_resource_a_stream_or_a_future_is_refused_by_name() {
             .fails_with(&["`connect` of `test:db/db` cannot be called between plugins", why]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn megabytes_cross_as_bytes_to_a_plugin_and_to_native_code() {
+    use runtime::{Runtime, Service, Val, capabilities::Home};
+    let world = World::new();
+    let runtime =
+        Runtime::start_in(world.path("."), Home::at(world.path("../home")), None).await.unwrap();
+    let grants = json!({ "use": ["bench:echo/echo"], "guard": ["bench/run"] });
+    runtime.mount(json!({ "id": "c", "name": plugin("bench-consumer"), "config": { "driver": true }, "grants": grants })).await.unwrap();
+    let echo = async |work: &str, size: usize| {
+        runtime.events().serial("bench/run", json!([work, size, 1]).to_string().into()).await
+    };
+
+    runtime.mount(json!({ "id": "p", "name": plugin("bench-provider") })).await.unwrap();
+    for work in ["bytes", "func", "async"] {
+        assert_eq!(echo(work, 6 << 20).await, Ok(Some("1".into())));
+    }
+    let bytes = Val::List([0, 255, 7].map(Val::U8).into());
+    assert_eq!(
+        runtime.call("bench:echo/echo", "bytes", vec![bytes.clone()]).await,
+        Ok(Some(bytes))
+    );
+    assert_has(&echo("bytes", 9 << 20).await.unwrap_err().to_string(), "limits.message");
+
+    runtime.unmount("p").await.unwrap();
+    let same = |mut values: Vec<Val>| async move { Ok(values.pop()) };
+    let native = ["small", "small-async", "bytes"]
+        .into_iter()
+        .fold(Service::new("bench:echo/echo"), |service, name| service.function(name, same));
+    runtime.provide("p", native).await.unwrap();
+    assert_eq!(echo("bytes", 1000).await, Ok(Some("1".into())));
+    runtime.shutdown().await;
+}

@@ -21,6 +21,9 @@
  * @property {Context['log']} log
  */
 
+/** Well under the default of `limits.calls`. */
+const AT_ONCE = 32
+
 /** Half of a surrogate pair is not text, and nothing outside JavaScript could read it. */
 const LONE_SURROGATE = /[\ud800-\udfff]/gu
 
@@ -61,10 +64,30 @@ export function createContext(host) {
     return work
   }
 
+  let inFlight = 0
+  /** @type {(() => void)[]} */
+  const waiting = []
+
+  /**
+   * Runs `send` now, or in its turn. Nobody awaits these calls, so a loop could make any number.
+   * @type {<T>(send: () => Promise<T>) => Promise<T>}
+   */
+  async function paced(send) {
+    if (inFlight < AT_ONCE) inFlight++
+    else await new Promise((resolve) => waiting.push(() => resolve(null)))
+    try {
+      return await send()
+    } finally {
+      const next = waiting.shift()
+      if (next) next()
+      else inFlight--
+    }
+  }
+
   /** @type {(effect: Effect | Promise<Effect>) => Dispose} */
   function disposer(effect) {
     if (effect instanceof Promise) track(effect)
-    return () => track(Promise.resolve(effect).then((effect) => effect.dispose()))
+    return () => track(Promise.resolve(effect).then((effect) => paced(async () => effect.dispose())))
   }
 
   /** @type {(event: string, listener: Listener, options?: ListenOptions) => Dispose} */
@@ -81,7 +104,8 @@ export function createContext(host) {
           throw new TypeError('a tool needs a `name` and an `execute` function')
         }
         const body = number(async (args) => (await tool.execute(args)) ?? '')
-        return disposer(host.tool({ name, description, parameters: encode(parameters), safe, realm }, body))
+        const offer = { name, description, parameters: encode(parameters), safe, realm }
+        return disposer(paced(() => host.tool(offer, body)))
       },
     },
     prompt: {
@@ -89,12 +113,15 @@ export function createContext(host) {
         if (typeof name !== 'string' || typeof text !== 'string') {
           throw new TypeError('a section is written as { name, text }')
         }
-        return disposer(host.section(name, order, text, realm))
+        return disposer(paced(() => host.section(name, order, text, realm)))
       },
     },
     on,
     once: (event, listener, options) => on(event, listener, { ...options, once: true }),
-    emit: (event, payload) => track(host.emit(event, encode(payload))),
+    emit(event, payload) {
+      const json = encode(payload)
+      return track(paced(() => host.emit(event, json)))
+    },
     parallel: (event, payload) => host.parallel(event, encode(payload)),
     async serial(event, payload) {
       const answer = await host.serial(event, encode(payload))

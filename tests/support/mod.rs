@@ -29,10 +29,15 @@ pub use self::{
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// The `.wasm` file of a crate in `tests/plugins/` or `examples/`.
+/// The `.wasm` file of a crate in `tests/`, `examples/` or `benches/`.
 pub fn plugin(name: &str) -> String {
     static BUILT: LazyLock<Vec<(String, PathBuf)>> = LazyLock::new(|| {
-        let folders = ["tests/plugins", "examples/plugins", "examples/mini-harness/plugins"];
+        let folders = [
+            "tests/plugins",
+            "examples/plugins",
+            "examples/mini-harness/plugins",
+            "benches/plugins",
+        ];
         guests::build(ROOT.as_ref(), &folders, env!("GUEST_TARGET_DIR").as_ref()).unwrap()
     });
     BUILT.iter().find(|(built, _)| built == name).unwrap().1.display().to_string()

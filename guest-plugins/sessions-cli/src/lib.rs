@@ -73,9 +73,10 @@ async fn list(json: bool) -> Result<()> {
 
 async fn show(session: String, mode: Mode) -> Result<()> {
     let view = View::new(mode);
-    let each = callback(async move |event: LogEvent, _| {
-        view.show(&event)?;
-        if event.seq.is_multiple_of(256) { terminal::flush().await } else { Ok(()) }
+    let each = callback(async move |events: Vec<LogEvent>, _| {
+        // The last batch is written out while this one is read.
+        terminal::flush().await?;
+        events.iter().try_for_each(|event| view.show(event))
     });
     sessions::events(session, each).await
 }

@@ -32,6 +32,8 @@ cordis_sdk::plugin!(apply, {
 provide!(sessions, Sessions);
 
 const STORE: &str = "cordis:harness/log-store";
+/// About how much `events` hands over at once.
+const BATCH_BYTES: usize = 64 << 10;
 
 thread_local! {
     /// The lock keeps each conversation's events in one order: in the store, here and on the bus.
@@ -125,11 +127,18 @@ impl provide::sessions::Guest for Sessions {
 
     async fn events(id: String, each: Callback) -> Result<()> {
         let (mut reader, mut log) = (Reader::new(&id).await?, Log::default());
-        while let Some(Checked { line, change, .. }) = reader.next(&log).await? {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        loop {
+            let next = reader.next(&log).await;
+            if !batch.is_empty() && (bytes > BATCH_BYTES || !matches!(next, Ok(Some(_)))) {
+                each.call(format!("[{}]", std::mem::take(&mut batch).join(",")), None).await?;
+                bytes = 0;
+            }
+            let Some(Checked { line, change, .. }) = next? else { return Ok(()) };
             log.apply(change);
-            each.call(line, None).await?;
+            bytes += line.len();
+            batch.push(line);
         }
-        Ok(())
     }
 
     async fn replay(id: String, turn: Option<u32>, seq: Option<u64>, each: Callback) -> Result<()> {

@@ -51,12 +51,13 @@ pub async fn find(session: Option<String>, name: &str) -> Result<Script> {
     for candidate in candidates {
         let found = Rc::new(RefCell::new(None));
         let (last, wanted) = (found.clone(), key(name));
-        let each = callback(async move |event: LogEvent, _| {
-            if event.kind == "session/note"
-                && let Ok(Note { key, value: Some(script) }) = event.data()
-                && key == wanted
-            {
-                last.replace(Some(script));
+        let each = callback(async move |events: Vec<LogEvent>, _| {
+            for event in events.iter().filter(|event| event.kind == "session/note") {
+                if let Ok(Note { key, value: Some(script) }) = event.data()
+                    && key == wanted
+                {
+                    last.replace(Some(script));
+                }
             }
             Ok(())
         });

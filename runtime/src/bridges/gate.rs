@@ -165,8 +165,8 @@ impl Gate {
             .layer(middleware::from_fn_with_state(self.keys, vet));
         let (listener, life) =
             (self.listener.tap_io(|stream| _ = stream.set_nodelay(true)), scope.clone());
-        let server =
-            axum::serve(listener, app).with_graceful_shutdown(async move { _ = life.died().await });
+        let server = axum::serve(listener, app.into_make_service())
+            .with_graceful_shutdown(async move { _ = life.died().await });
         scope.spawn(async { _ = server.await });
         tracing::info!(plugin = %scope.id(), "listening on {}", self.url);
         Ok(())

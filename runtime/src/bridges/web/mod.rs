@@ -103,6 +103,7 @@ fn start(
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     document.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
+    let document = Arc::new(document);
     let routes = routes
         .route("/api/openapi.json", get(async move || Json(document)))
         .merge(page::routes(gate.files()));

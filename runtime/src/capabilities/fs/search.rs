@@ -3,6 +3,7 @@
 //! The walk goes by path, so it only makes suggestions. Each is opened through the granted folder.
 
 use std::{
+    fs::File,
     io,
     num::NonZero,
     path::{Path, PathBuf},
@@ -23,7 +24,10 @@ use ignore::{
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 
-use super::{Folder, Hit, Kind, Query, place::Place};
+use super::{
+    Folder, Hit, Kind, Query,
+    place::{Place, Spot},
+};
 use crate::{capabilities::folder::resolve, kernel::Call};
 
 const MAX_LIMIT: usize = 100_000;
@@ -78,12 +82,15 @@ impl Search {
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(MAX_LINE))
                 .build();
+            let mut last = None;
             while count.load(Relaxed) < self.limit && !self.call.is_cancelled() {
                 let at = next.fetch_add(1, Relaxed);
                 let Some(path) = self.files.get(at) else { break };
                 let mut hits = Vec::new();
                 // A file that has gone or cannot be read is no reason to give up on the rest.
-                let _ = self.scan(&mut searcher, &matcher, path, &mut hits);
+                let _ = self
+                    .open(path, &mut last)
+                    .and_then(|file| self.scan(&mut searcher, &matcher, (path, file), &mut hits));
                 count.fetch_add(hits.len(), Relaxed);
                 found.lock().extend(hits.into_iter().map(|hit| (at, hit)));
             }
@@ -98,14 +105,26 @@ impl Search {
         Ok(found.into_iter().take(self.limit).map(|(_, hit)| hit).collect())
     }
 
+    /// The files are sorted, so most are in the same folder as the `last`.
+    fn open(&self, path: &Path, last: &mut Option<Spot>) -> io::Result<File> {
+        let spot = match (last.take(), path.file_name()) {
+            (Some(spot), Some(name))
+                if spot.real.parent() == path.parent() && !self.folder.hides(path) =>
+            {
+                Spot { name: name.into(), real: path.into(), ..spot }
+            }
+            _ => self.folder.descend(path.into(), false)?,
+        };
+        last.insert(spot).open(OFlags::RDONLY)
+    }
+
     fn scan(
         &self,
         searcher: &mut Searcher,
         matcher: &RegexMatcher,
-        path: &Path,
+        (path, file): (&Path, File),
         hits: &mut Vec<Hit>,
     ) -> io::Result<()> {
-        let file = self.folder.descend(path.into(), false)?.open(OFlags::RDONLY)?;
         let sink = sinks::Lossy(|line, text| {
             hits.push(Hit { path: self.name(path), line, text: excerpt(matcher, text) });
             Ok(hits.len() < self.limit)
