@@ -35,6 +35,7 @@ fn each(times: usize, mut work: impl FnMut()) -> Figure {
 
 /// Returns a function that makes one request of `runtime mcp`.
 fn mcp(world: &World) -> impl FnMut(&str, Value) -> String + use<> {
+    #[expect(clippy::zombie_processes, reason = "it ends with its input, and we soon after")]
     let mut server = world
         .command(&["mcp", "cordis.yml"])
         .stdin(Stdio::piped())

@@ -191,7 +191,9 @@ fn init_writes_the_shipped_config_and_overwrites_nothing() {
 #[test]
 fn compiled_code_is_cached_in_private_and_a_damaged_entry_is_rebuilt() {
     let world = World::with_own_cache();
-    world.write("my.yml", "- name: builtin:prompt\n- name: builtin:prompt-workspace");
+    // The built-ins come compiled.
+    assert_lacks(&World::with_own_cache().run(&["check"]).ok().stderr, "compiling plugins");
+    world.write("my.yml", json!([{ "name": plugin("greeter") }]).to_string());
     let compiles = || world.run(&["check", "my.yml"]).ok().stderr.contains("compiling plugins");
     assert_eq!([compiles(), compiles()], [true, false]);
     let cache = world.path("../home/cache");

@@ -3,7 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use runtime::{Runtime, Service, Val, capabilities::Home, kernel::State};
+use runtime::{
+    Runtime, Service, Val,
+    capabilities::Home,
+    kernel::{Node, State},
+};
 
 use crate::support::*;
 
@@ -235,7 +239,11 @@ async fn the_laws_hold_through_real_components() {
         }
         world.write("last.yml", json!(entries).to_string());
         let fresh = start(&world, Some("last.yml")).await;
-        let view = |runtime: &Runtime| json!(runtime.graph()[..entries.len()]);
+        // What a plugin has been through is no part of its state.
+        let forget = |node| Node { memory: 0, last_error: None, ..node };
+        let view = |runtime: &Runtime| {
+            json!(runtime.graph().into_iter().take(entries.len()).map(forget).collect::<Vec<_>>())
+        };
         assert_eq!(view(&runtime), view(&fresh), "laws 1 and 2, seed {seed}");
         assert!(
             runtime

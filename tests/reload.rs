@@ -68,7 +68,12 @@ fn the_conversation_survives_a_restart_of_every_plugin_under_it() {
     let mut world = World::new().asking(&model);
     let mut chat = chat(&world, &[]);
     for id in ["persistence", "sessions", "tools", "router", "cli", "hmr"] {
-        world.add_row(json!({ "id": id, "limits": { "effects": 2000 } }));
+        let (key, value) = if id == "hmr" {
+            ("config", json!({ "drainMs": 1 }))
+        } else {
+            ("limits", json!({ "effects": 2000 }))
+        };
+        world.add_row(json!({ "id": id, key: value }));
         chat.expect(&format!("reloaded {id}\n")).say(id).expect("assistant> ok\n");
     }
     chat.end().ok();

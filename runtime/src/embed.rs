@@ -126,7 +126,10 @@ impl Runtime {
         let (name, listener) = (event.to_owned(), Arc::new(listener));
         let plugin = move |call: Call| {
             let listener = listener.clone();
-            let hear = move |_, payload| ready(Ok(listener(payload)));
+            let hear = move |_, payload| {
+                listener(payload);
+                ready(Ok(()))
+            };
             ready(call.scope().hear(&name, 0, hear).map(drop))
         };
         let authority =

@@ -62,7 +62,9 @@ pub fn have(program: &str, args: &[&str]) -> bool {
 /// Past the harness, which keeps what a passing test prints to itself.
 pub fn say_skipped(needs: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "skipped {test}, which needs {needs}").unwrap();
+    std::io::stderr()
+        .write_all(format!("skipped {test}, which needs {needs}\n").as_bytes())
+        .unwrap();
 }
 
 /// Whether this build has the script engine, which it then has compiled.

@@ -38,9 +38,12 @@ const MAX_RUNNING: usize = 16;
 const MAX_KEPT: usize = 64;
 const MAX_WAIT_MS: u64 = 600_000;
 
+/// By id.
+type Started = BTreeMap<u32, Rc<Job>>;
+
 thread_local! {
-    /// By conversation, and then by id.
-    static JOBS: RefCell<BTreeMap<Option<String>, BTreeMap<u32, Rc<Job>>>> = RefCell::default();
+ /// By conversation.
+    static JOBS: RefCell<BTreeMap<Option<String>, Started>> = RefCell::default();
     /// Work that is sent here is part of no call, so the end of a turn does not cancel it.
     static DETACH: RefCell<Option<UnboundedSender<LocalBoxFuture<'static, ()>>>> = RefCell::default();
 }

@@ -91,8 +91,7 @@ struct Open {
 
 /// One request of a client.
 pub struct Errand {
-    /// What to do the work in.
-    pub call: Entered,
+    call: Entered,
     desk: Arc<Desk>,
 }
 
@@ -137,8 +136,9 @@ impl Desk {
             let ((answer, answered), silence) = (oneshot::channel(), silence.clone());
             let open = desk.open.lock();
             let errand = call.realms().iter().find_map(|realm| open.get(realm));
-            let is_ours =
-                errand.map(|open| open.asked.send(Asked { ask: kind(payload), answer })).is_some();
+            let is_ours = errand
+                .map(|open| drop(open.asked.send(Asked { ask: kind(payload), answer })))
+                .is_some();
             async move {
                 if is_ours {
                     Ok(call.cancellable(answered).await?.unwrap_or(silence))
@@ -159,6 +159,13 @@ impl Asked {
             return None;
         }
         Some(self)
+    }
+}
+
+impl Errand {
+    /// What to do the work in.
+    pub fn call(&self) -> &Call {
+        &self.call
     }
 }
 

@@ -20,13 +20,11 @@ use super::{
 use crate::{
     capabilities::{Machine, folder::resolve, terminal::is_yes},
     kernel::Kernel,
-    loader::{Base, CONFIG, DEFAULT_CONFIG, Inspected, Sources},
+    loader::{Base, CONFIG, DEFAULT_CONFIG, Inspected, REGISTRY, Sources},
     wasm::Service,
 };
 
 const SCRIPTS: Service = Service("cordis:harness/scripts");
-/// The one service of the harness that needs no grant.
-const OPEN: &str = "cordis:harness/tool-registry";
 
 pub(super) async fn add(
     file: &Path,
@@ -68,7 +66,7 @@ fn requested(plugin: &Inspected) -> Map<String, Value> {
     for (key, services) in [("use", imports.collect::<Vec<_>>()), ("provide", exports.collect())] {
         for service in services
             .into_iter()
-            .filter(|name| name.starts_with("cordis:") && (key == "provide" || *name != OPEN))
+            .filter(|name| name.starts_with("cordis:") && (key == "provide" || *name != REGISTRY.0))
         {
             if let Value::Array(named) = grants.entry(key).or_insert(json!([]))
                 && !named.contains(&json!(service))

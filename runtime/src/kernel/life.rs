@@ -10,7 +10,8 @@ use super::{Error, Exports, GRACE, Id, Kernel, Result, Scope, Spec, call};
 pub(super) async fn live(scope: Scope) {
     let kernel = scope.kernel();
     let run = async {
-        match start(&scope).await {
+        // The start and the end are boxed, so that a life does not carry room for them meanwhile.
+        match Box::pin(start(&scope)).await {
             Ok(()) => kernel.update(|tree| tree.started(&scope)),
             // The tree has heard of a crash, and needs no reason from a start that it cut short.
             Err(_) if scope.is_unloading() => {}
@@ -20,19 +21,14 @@ pub(super) async fn live(scope: Scope) {
     };
     let unload = async {
         scope.torn_down().await;
-        // Calls that began after a reload's own wait get to finish. After a crash they cannot.
-        let crashed = scope.is_dead() || scope.providers().iter().flatten().any(Scope::is_dead);
-        scope.drain(if crashed { Duration::ZERO } else { GRACE }).await;
-        let _ = timeout(GRACE, kernel.0.bus.flush(Some(&scope))).await;
-        scope.undo_effects().await;
-        scope.drain(GRACE).await;
+        Box::pin(stop(&scope)).await;
     };
     tokio::select! {
         biased;
         () = unload => {}
         () = run => {}
     }
-    scope.end().await;
+    Box::pin(scope.end()).await;
     kernel.update(|tree| tree.ended(&scope));
 }
 
@@ -56,6 +52,15 @@ async fn start(scope: &Scope) -> Result<()> {
     };
     scope.set_exports(exports?);
     Ok(())
+}
+
+async fn stop(scope: &Scope) {
+    // Calls that began after a reload's own wait get to finish. After a crash they cannot.
+    let crashed = scope.is_dead() || scope.providers().iter().flatten().any(Scope::is_dead);
+    scope.drain(if crashed { Duration::ZERO } else { GRACE }).await;
+    let _ = timeout(GRACE, scope.kernel().0.bus.flush(Some(scope))).await;
+    scope.undo_effects().await;
+    scope.drain(GRACE).await;
 }
 
 pub(super) fn overdue(scope: &Scope, what: &str, limit: Duration) -> Error {

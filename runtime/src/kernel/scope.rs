@@ -117,7 +117,8 @@ impl Scope {
 
     /// Runs `task` until it finishes or the scope dies. The next life waits until it is dropped.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let task = self.0.dead.clone().run_until_cancelled_owned(task);
+        // Boxed, as each future around it would otherwise have room for it twice.
+        let task = self.0.dead.clone().run_until_cancelled_owned(Box::pin(task));
         relay::spawn(self.0.tasks.track_future(task).map(drop));
     }
 

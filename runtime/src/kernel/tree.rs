@@ -117,7 +117,9 @@ impl Tree {
     /// Ends when the fiber has next been looked at.
     pub fn watch(&mut self, id: &str) -> oneshot::Receiver<()> {
         let (watcher, changed) = oneshot::channel();
-        self.fibers.get_mut(id).map(|fiber| fiber.watchers.push(watcher));
+        if let Some(fiber) = self.fibers.get_mut(id) {
+            fiber.watchers.push(watcher);
+        }
         changed
     }
 
@@ -149,10 +151,9 @@ impl Tree {
 
     pub fn blame(&mut self, id: &str, mut error: String) {
         error.truncate(error.floor_char_boundary(MAX_ERROR));
-        self.fibers
-            .get_mut(id)
-            .into_iter()
-            .for_each(|fiber| fiber.last_error = Some(error.clone()));
+        if let Some(fiber) = self.fibers.get_mut(id) {
+            fiber.last_error = Some(error);
+        }
     }
 
     pub fn last_error(&self, id: &str) -> Option<String> {
@@ -354,7 +355,9 @@ impl Tree {
         let Some(status) = self.fibers.get(id).map(|fiber| self.describe(id, fiber)) else {
             return;
         };
-        self.fibers.get_mut(id).into_iter().for_each(|fiber| fiber.watchers.clear());
+        if let Some(fiber) = self.fibers.get_mut(id) {
+            fiber.watchers.clear();
+        }
         let before = match status.state {
             State::Disposed => self.fibers.remove(id).and_then(|fiber| fiber.announced),
             state => self.fibers.get_mut(id).and_then(|fiber| fiber.announced.replace(state)),

@@ -12,7 +12,7 @@ use crate::{
     wasm::{Argument, Export, Service, json},
 };
 
-pub(super) const REGISTRY: Service = Service("cordis:harness/tool-registry");
+pub(crate) const REGISTRY: Service = Service("cordis:harness/tool-registry");
 
 /// A plugin, with its functions registered once it has started.
 pub(super) struct Exposed {

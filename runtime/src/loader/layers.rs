@@ -4,86 +4,22 @@ use std::{
     collections::HashMap,
     fmt::Write,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     entry::Entry,
     groups::{self, Reader, rows},
     inputs::Inputs,
     library,
+    sources::{Base, DEFAULT_CONFIG, Override, PLUGIN_FLAG, Patch, Profile, Sources},
     yaml::{self, Node, Place, Shape},
 };
-use crate::{capabilities::folder::normalize, kernel::Spec};
-
-/// The `cordis.yml` that the program ships with.
-pub const DEFAULT_CONFIG: &str = include_str!("../../../cordis.yml");
-
-/// The file that is used if the workspace has one and no other is named.
-pub const CONFIG: &str = "cordis.yml";
-
-/// What to load. Paths are relative to the workspace. Later layers win.
-#[derive(Clone, Default)]
-pub struct Sources {
-    /// The first layer.
-    pub base: Base,
-    /// If any are named here, the other entries of `base` are disabled.
-    pub only: &'static [&'static str],
-    /// The next layers.
-    pub profiles: Vec<Profile>,
-    /// The layers on top of those.
-    pub patches: Vec<Patch>,
-    /// Components to mount at the end, with no config and no grants.
-    pub plugins: Vec<PathBuf>,
-    /// Entries that a program adds at the end.
-    pub entries: Vec<Value>,
-    /// Native plugins, which come after all entries.
-    pub natives: Vec<Arc<Spec>>,
-    /// Changes asked for by flags.
-    pub overrides: Vec<Override>,
-    /// Whether to leave out the entries that watch files or serve clients.
-    pub one_job: bool,
-}
-
-/// A list of entries.
-#[derive(Clone, Default, PartialEq)]
-pub enum Base {
-    /// One with none.
-    #[default]
-    Empty,
-    /// [`DEFAULT_CONFIG`].
-    Shipped,
-    /// A file that the user named.
-    Named(PathBuf),
-    /// A file that was only found in the workspace. Its content must be trusted.
-    Found(PathBuf),
-}
-
-/// The label of the entries that come from [`Sources::plugins`].
-pub(super) const PLUGIN_FLAG: &str = "--plugin";
-
-/// A patch that the program ships with. It is for any config, so it passes over an id that is not
-/// there, and does not insert one that is.
-#[derive(Clone, Copy)]
-pub struct Profile {
-    /// What `--profile` calls it.
-    pub name: &'static str,
-    text: &'static str,
-}
+use crate::capabilities::folder::normalize;
 
 impl Profile {
-    /// The one that is called `name`, if there is one.
-    pub fn shipped(name: &str) -> Option<Self> {
-        let all = [
-            Self { name: "mcp", text: include_str!("../../../profiles/mcp.yml") },
-            Self { name: "web", text: include_str!("../../../profiles/web.yml") },
-        ];
-        all.into_iter().find(|profile| profile.name == name)
-    }
-
     fn apply(self, entries: &mut Vec<Entry>, reader: &mut Reader, workspace: &Path) -> Result<()> {
         let place = Place::new(format!("the profile {}", self.name), workspace);
         for row in rows(&yaml::parse(self.text.as_bytes(), place)?)? {
@@ -98,33 +34,6 @@ impl Profile {
         }
         Ok(())
     }
-}
-
-/// A list of `{id, fields…}` and `{insert: [entries]}`.
-#[derive(Clone)]
-pub struct Patch {
-    /// Its file.
-    pub path: PathBuf,
-    /// Whether the file may be missing.
-    pub optional: bool,
-}
-
-/// A flag's change to one entry.
-#[derive(Clone)]
-pub struct Override {
-    /// The flag, for messages.
-    pub flag: &'static str,
-    /// The id of the entry.
-    pub id: &'static str,
-    /// The plugins that the entry may be, or none for any. One that is missing or is another is made
-    /// anew as the first.
-    pub names: &'static [&'static str],
-    /// The config key to set.
-    pub key: &'static str,
-    /// Its value.
-    pub value: Value,
-    /// A config key that is dropped if this one changes.
-    pub voids: Option<&'static str>,
 }
 
 impl Sources {

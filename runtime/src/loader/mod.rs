@@ -17,6 +17,7 @@ mod manifest;
 mod native;
 mod reload;
 mod resolve;
+mod sources;
 mod variables;
 mod yaml;
 
@@ -26,15 +27,16 @@ use anyhow::{Context as _, Result, bail};
 use futures::future::try_join_all;
 use serde_json::Value;
 
+pub(crate) use self::expose::REGISTRY;
 pub use self::{
     consent::Untrusted,
     grants::Grants,
-    layers::{Base, CONFIG, DEFAULT_CONFIG, Override, Patch, Profile, Sources},
     library::{Inspected, Progress},
     manifest::Manifest,
     native::{Native, Setting},
     reload::Mounted,
     resolve::Resolved,
+    sources::{Base, CONFIG, DEFAULT_CONFIG, Override, Patch, Profile, Sources},
 };
 use self::{
     entry::Entry,

@@ -15,8 +15,8 @@ use super::{
     grants,
     groups::Placement,
     hmr::Watch,
-    layers::PLUGIN_FLAG,
     library::{self, BUILTIN, Batch, Binaries, Library},
+    sources::PLUGIN_FLAG,
     yaml::{Node, convert},
 };
 use crate::{

@@ -16,7 +16,7 @@ use super::{
         self, Reply, clock, context, effects, events, lifecycle, log, random, reply, types,
     },
     guest::{ask_in, serving},
-    instance::GuestHandler,
+    handler::GuestHandler,
 };
 use crate::kernel::{self, Callback, Effect, Json, ListenOptions, Scope, State, Wait};
 

@@ -12,7 +12,7 @@ pub fn settings() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.wasm_component_model_async(true).epoch_interruption(true);
     // A backtrace has the names of its functions without these.
-    config.native_unwind_info(false).generate_address_map(false);
+    config.native_unwind_info(false).generate_address_map(false).debug_symbols(false);
     // Mapping a memory's image is no quicker than copying a usual one, and takes two more of the
     // 65,530 mappings that Linux gives a process.
     config.memory_init_cow(false);

@@ -10,7 +10,8 @@ use wasmtime::{
 use super::{
     Limits, Log,
     cpu::{Meter, Ticker},
-    instance::{Mailbox, Released},
+    handler::Released,
+    instance::Mailbox,
     memory::Memory,
 };
 use crate::kernel::{Call, Entered, Error, Result, Scope, Wait};

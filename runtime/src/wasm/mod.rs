@@ -15,6 +15,7 @@ mod export;
 mod flat;
 mod forward;
 mod guest;
+mod handler;
 mod instance;
 pub mod json;
 mod limits;
@@ -25,6 +26,7 @@ mod parcel;
 mod pool;
 mod provider;
 
+mod running;
 mod signature;
 mod value;
 

@@ -24,13 +24,12 @@ use super::{
 use crate::{
     capabilities::Granted,
     kernel::{self, Call, Callback, Effect, Entered, Error, Plugin, Scope},
-    loader::{Native, Setting},
-    wasm::{Argument, Service},
+    loader::{Native, REGISTRY, Setting},
+    wasm::Argument,
 };
 
 pub const CLIENT: Native = Native { name: "builtin:mcp-client", manifest, lasting: false, prepare };
 
-const REGISTRY: Service = Service("cordis:harness/tool-registry");
 /// The pause before connecting again starts as the first, and doubles up to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 

@@ -1,5 +1,6 @@
 //! The Model Context Protocol, in both directions.
 
+mod calls;
 mod client;
 mod connection;
 mod elicit;

@@ -1,20 +1,17 @@
 //! `builtin:mcp-server`, which offers the mounted tools to MCP clients.
 
 use std::{
-    collections::HashMap,
     future::ready,
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
 use axum::Router;
 use futures::{FutureExt, future::BoxFuture};
-use parking_lot::Mutex;
+
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest,
-        InputRequest, InputRequiredResult, ListToolsResult, PaginatedRequestParams,
+        CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams,
         ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
@@ -25,18 +22,14 @@ use rmcp::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
-use tokio::{
-    sync::{mpsc, watch},
-    time::sleep,
-};
+use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::elicit;
+use super::calls::{Calls, internal};
 use crate::{
     bridges::{
-        desk::{Ask, Asked, Desk},
         gate::{self, Gate},
-        tools::{self, Outcome, TOOLS},
+        tools::{self, TOOLS},
     },
     capabilities::Machine,
     kernel::{self, Call, Error, Plugin, Scope},
@@ -44,11 +37,6 @@ use crate::{
 };
 
 pub const SERVER: Native = Native { name: "builtin:mcp-server", manifest, lasting: true, prepare };
-
-/// How long a call waits for a client to come back with the user's answer.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
-const CANNOT_ASK: &str = "denied: this call needs approval, and the client has no elicitation to ask for it with. \
-    Allow the call with builtin:rules, or start the server with --yes";
 
 #[derive(Clone, Deserialize)]
 struct Config {
@@ -73,24 +61,17 @@ fn prepare(setting: Setting) -> anyhow::Result<Arc<dyn Plugin>> {
 }
 
 fn start(scope: &Scope, config: &Config, machine: &Arc<Machine>) -> kernel::Result<()> {
-    let (changed, parked) = Default::default();
-    let shared = Arc::new(Shared {
-        scope: scope.clone(),
-        desk: Desk::new(scope)?,
-        yes: config.common.yes,
-        changed,
-        parked,
-    });
+    let calls = Calls::new(scope, config.common.yes)?;
+    let shared =
+        Arc::new(Shared { scope: scope.clone(), calls, changed: watch::Sender::default() });
     let listener = shared.clone();
     scope.hear("tools/changed", 0, move |_, _: IgnoredAny| {
-        ready(Ok(listener.changed.send_replace(())))
+        listener.changed.send_replace(());
+        ready(Ok(()))
     })?;
     let stop = CancellationToken::new();
-    let (stopped, leaving) = (stop.clone(), shared.clone());
-    scope.effect("MCP sessions", move || {
-        stop.cancel();
-        leaving.parked.lock().clear();
-    })?;
+    let stopped = stop.clone();
+    scope.effect("MCP sessions", move || stop.cancel())?;
     let session = move || Session { shared: shared.clone(), notifier: OnceLock::new() };
     if config.http {
         // The gate has checked the host.
@@ -132,24 +113,8 @@ fn on_stdio(scope: &Scope, machine: &Machine, session: Session) -> kernel::Resul
 
 struct Shared {
     scope: Scope,
-    desk: Arc<Desk>,
-    yes: bool,
+    calls: Arc<Calls>,
     changed: watch::Sender<()>,
-    /// Since 2026-07-28 a server sends no requests. It returns its form with a key, and the client
-    /// makes the call again with the answer. Meanwhile the call waits here, under that key.
-    parked: Mutex<HashMap<String, Parked>>,
-}
-
-/// A tool call. Dropping it cancels that.
-struct Running {
-    outcome: BoxFuture<'static, kernel::Result<Outcome>>,
-    asks: mpsc::UnboundedReceiver<Asked>,
-}
-
-struct Parked {
-    running: Running,
-    asked: Asked,
-    _expiry: AbortOnDropHandle<()>,
 }
 
 impl Shared {
@@ -164,84 +129,6 @@ impl Shared {
             }
         }
     }
-
-    fn begin(&self, request: CallToolRequestParams) -> Result<Running, ErrorData> {
-        let Some(key) = request.request_state else {
-            let (errand, asks) = self.desk.errand("").map_err(internal)?;
-            let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
-            let outcome = async move {
-                let errand = errand;
-                tools::execute(&errand.call, &request.name, arguments).await
-            };
-            return Ok(Running { outcome: outcome.boxed(), asks });
-        };
-        let expired =
-            || ErrorData::invalid_params("this requestState is over. Call the tool anew", None);
-        let Parked { running, asked, .. } = self.parked.lock().remove(&key).ok_or_else(expired)?;
-        let result = request.input_responses.and_then(|mut responses| responses.remove("answer"));
-        elicit::answer(asked, result.and_then(|result| serde_json::from_value(result).ok()));
-        Ok(running)
-    }
-
-    fn park(
-        self: &Arc<Self>,
-        running: Running,
-        asked: Asked,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let (key, form) =
-            (gate::secret().map_err(internal)?, elicit::form(&asked.ask).map_err(internal)?);
-        let (shared, expiring) = (self.clone(), key.clone());
-        let expiry = tokio::spawn(
-            sleep(PATIENCE).map(move |()| drop(shared.parked.lock().remove(&expiring))),
-        );
-        self.parked.lock().insert(
-            key.clone(),
-            Parked { running, asked, _expiry: AbortOnDropHandle::new(expiry) },
-        );
-        let requests = [("answer".into(), InputRequest::Elicitation(ElicitRequest::new(form)))];
-        Ok(InputRequiredResult::new(Some(requests.into()), Some(key)).into())
-    }
-
-    async fn finish(
-        self: &Arc<Self>,
-        mut running: Running,
-        context: &RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let elicitation =
-            context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-        let can_ask = elicitation.is_some_and(|elicitation| elicitation.supports_form());
-        let mut went_unasked = false;
-        let outcome = loop {
-            let asked = tokio::select! {
-                outcome = &mut running.outcome => break outcome,
-                Some(asked) = running.asks.recv() => asked,
-            };
-            let Some(mut asked) = asked.unless(self.yes) else { continue };
-            if !can_ask {
-                went_unasked |= matches!(asked.ask, Ask::Approval(_));
-            } else if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
-                return self.park(running, asked);
-            } else {
-                let form = elicit::form(&asked.ask).map_err(internal)?;
-                tokio::select! {
-                    result = context.peer.create_elicitation(form) => elicit::answer(asked, result.ok()),
-                    () = asked.answer.closed() => {}
-                }
-            }
-        };
-        let Outcome { content, is_error } = outcome.map_err(internal)?;
-        let content = vec![ContentBlock::text(if went_unasked && is_error {
-            CANNOT_ASK.into()
-        } else {
-            content
-        })];
-        Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }
-            .into())
-    }
-}
-
-fn internal(error: impl ToString) -> ErrorData {
-    ErrorData::internal_error(error.to_string(), None)
 }
 
 struct Session {
@@ -275,12 +162,7 @@ impl ServerHandler for Session {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let finished = self.shared.finish(self.shared.begin(request)?, &context);
-        context
-            .ct
-            .run_until_cancelled(finished)
-            .await
-            .unwrap_or_else(|| Err(internal(Error::Cancelled)))
+        self.shared.calls.serve(request, &context).await
     }
 
     async fn on_initialized(

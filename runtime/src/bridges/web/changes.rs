@@ -30,9 +30,13 @@ impl Changes {
         let changes = Arc::new(Self::default());
         let (states, saves) = (changes.plugins.clone(), changes.plugins.clone());
         scope.hear("internal/status", 0, move |_, _: IgnoredAny| {
-            ready(Ok(states.send_modify(|_| {})))
+            states.send_modify(|_| {});
+            ready(Ok(()))
         })?;
-        scope.hear("internal/save", 0, move |_, save| ready(Ok(drop(saves.send_replace(save)))))?;
+        scope.hear("internal/save", 0, move |_, save| {
+            saves.send_replace(save);
+            ready(Ok(()))
+        })?;
         Ok(changes)
     }
 }

@@ -68,7 +68,7 @@ pub async fn call(
 ) -> Reply<Json<ToolResult>> {
     let (errand, mut asks) = web.desk.errand("")?;
     let (work, mut went_unasked) =
-        (tools::execute(&errand.call, &name, arguments.get().into()), false);
+        (tools::execute(errand.call(), &name, arguments.get().into()), false);
     let outcome = if approval == Some(Consent::Ask) {
         web.attend(work, asks).await
     } else {

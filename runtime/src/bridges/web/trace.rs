@@ -223,7 +223,8 @@ pub async fn request(
     let found = Arc::new(Mutex::new(None));
     let slot = found.clone();
     let each = Callback::typed(&web.scope, move |_, Replayed { request }| {
-        ready(Ok(drop(slot.lock().replace(request))))
+        *slot.lock() = Some(request);
+        ready(Ok(()))
     });
     let arguments = [id.as_str().into(), Value::Null.into(), seq.into(), Argument::Callback(each)];
     web.about(&id, SESSIONS.call::<(), 4>(&*web.scope.begin()?, "replay", arguments).await).await?;

@@ -86,7 +86,7 @@ pub async fn send(
     let ((errand, asks), (tell, ended)) = (web.desk.errand(&id)?, oneshot::channel());
     let turn = async move {
         let run =
-            AGENTS.call::<Returned, 2>(&errand.call, "run", [id.as_str().into(), text.into()]);
+            AGENTS.call::<Returned, 2>(errand.call(), "run", [id.as_str().into(), text.into()]);
         let end = own.attend(run, asks).await;
         drop(errand);
         if let Err(error) = &end

@@ -1,0 +1,168 @@
+//! Makes one request of the mailbox a call of the guest's export.
+
+use std::sync::OnceLock;
+
+use futures::future::BoxFuture;
+use wasmtime::{
+    AsContextMut,
+    component::{
+        Accessor, ComponentExportIndex, ComponentNamedList, GuestTaskId, Instance, Lift, Lower,
+        Resource, TypedFunc, Val,
+    },
+    error::Context as _,
+};
+
+use super::{
+    Code, Guest, StoreData, bindings,
+    export::Target,
+    flat::{Typed, Values},
+    instance::{Answer, Request},
+    parcel::Parcel,
+};
+use crate::kernel::{Callback, Entered, Error, Json};
+
+pub(super) struct Running<'a, T: StoreData> {
+    accessor: &'a Accessor<T>,
+    instance: Instance,
+    code: &'a Code<T>,
+    handle: OnceLock<Handle>,
+}
+
+type Returns<T> = (Result<T, bindings::Error>,);
+type Handle = TypedFunc<(u32, Json, Option<Resource<Callback>>), Returns<String>>;
+
+impl<'a, T: StoreData> Running<'a, T> {
+    pub fn new(accessor: &'a Accessor<T>, instance: Instance, code: &'a Code<T>) -> Self {
+        Self { accessor, instance, code, handle: OnceLock::new() }
+    }
+
+    pub fn serve(&self, call: Entered, request: Request) -> BoxFuture<'_, wasmtime::Result<()>> {
+        let plugin =
+            || self.code.plugin.as_ref().context("it made a callback but exports no `plugin`");
+        match request {
+            Request::Manifest(answer) => Box::pin(async move {
+                let (manifest,) = self.typed(call, self.find(&plugin()?.manifest)?, ()).await?;
+                Ok(_ = answer.send(Ok(manifest)))
+            }),
+            Request::Apply(config, answer) => Box::pin(async move {
+                let (result,): Returns<()> =
+                    self.typed(call, self.find(&plugin()?.apply)?, (config,)).await?;
+                Ok(_ = answer.send(result.map_err(Error::from)))
+            }),
+            Request::Handle(handler, input, next, answer) => Box::pin(async move {
+                let next =
+                    next.map(|next| self.guest(|guest| guest.table.push(next))).transpose()?;
+                let handle = match self.handle.get() {
+                    Some(handle) => handle,
+                    None => self
+                        .find(&plugin()?.handle)
+                        .map(|handle| self.handle.get_or_init(|| handle))?,
+                };
+                let (result,) = self.typed(call, *handle, (handler, input, next)).await?;
+                Ok(_ = answer.send(result.map(Json::from).map_err(Error::from)))
+            }),
+            Request::Service(target, arguments, answer) => {
+                let service = ServiceCall { running: self, call, target, arguments, answer };
+                match target.shape {
+                    Some(shape) => shape.apply(service),
+                    None => Box::pin(service.dynamic()),
+                }
+            }
+        }
+    }
+
+    fn find<P, R>(&self, export: &ComponentExportIndex) -> wasmtime::Result<TypedFunc<P, R>>
+    where
+        P: ComponentNamedList + Lower,
+        R: ComponentNamedList + Lift,
+    {
+        self.accessor.with(|access| self.instance.get_typed_func(access, export))
+    }
+
+    async fn typed<P, R>(
+        &self,
+        call: Entered,
+        func: TypedFunc<P, R>,
+        params: P,
+    ) -> wasmtime::Result<R>
+    where
+        P: ComponentNamedList + Lower + 'static,
+        R: ComponentNamedList + Lift + 'static,
+    {
+        let started = self.accessor.with(|access| func.start_call_concurrent(access, params))?;
+        self.as_call(started.task(), call, func.finish_call_concurrent(self.accessor, started))
+            .await
+    }
+
+    /// Ties what the guest asks for in `task` to `call`, until `returned`.
+    async fn as_call<R>(
+        &self,
+        task: GuestTaskId,
+        call: Entered,
+        returned: impl Future<Output = R>,
+    ) -> R {
+        self.guest(|guest| guest.tasks.insert(task, call.clone()));
+        let result = returned.await;
+        self.guest(|guest| {
+            guest.meter.call_finished();
+            // wasmtime may have given the task's id to a newer call by now.
+            if guest.tasks.get(&task) == Some(&call) {
+                guest.tasks.remove(&task);
+            }
+        });
+        result
+    }
+
+    fn guest<R>(&self, with: impl FnOnce(&mut Guest) -> R) -> R {
+        self.accessor.with(|mut access| with(access.data_mut().guest()))
+    }
+}
+
+struct ServiceCall<'a, T: StoreData> {
+    running: &'a Running<'a, T>,
+    call: Entered,
+    target: Target,
+    arguments: Parcel,
+    answer: Answer<Parcel>,
+}
+
+impl<T: StoreData> ServiceCall<'_, T> {
+    async fn dynamic(self) -> wasmtime::Result<()> {
+        let Self {
+            running: running @ Running { accessor, instance, .. },
+            call,
+            target,
+            arguments,
+            answer,
+        } = self;
+        let mut results = vec![Val::Bool(false); target.results];
+        let (func, (params, lent)) = accessor.with(|mut access| {
+            let func = instance.get_func(&mut access, target.index).context("no such export")?;
+            Ok::<_, wasmtime::Error>((func, arguments.unpack(access.as_context_mut())?))
+        })?;
+        let slots = &mut results[..];
+        let started = accessor.with(|access| func.start_call_concurrent(access, &params, slots))?;
+
+        running
+            .as_call(started.task(), call, func.finish_call_concurrent(accessor, started))
+            .await?;
+        let results = accessor.with(|mut access| {
+            lent.take_back(access.as_context_mut())?;
+            Parcel::pack(access.as_context_mut(), results)
+        })?;
+        Ok(_ = answer.send(Ok(results)))
+    }
+}
+
+impl<'a, T: StoreData> Typed for ServiceCall<'a, T> {
+    type Output = BoxFuture<'a, wasmtime::Result<()>>;
+
+    fn with<P: Values, R: Values>(self) -> Self::Output {
+        let Self { running, call, target, arguments, answer } = self;
+        Box::pin(async move {
+            let arguments = P::unpack(arguments).context("it was passed other types")?;
+            let results: R = running.typed(call, running.find(&target.index)?, arguments).await?;
+            Ok(_ = answer.send(Ok(results.pack())))
+        })
+    }
+}
