@@ -256,3 +256,20 @@ fn the_turn_of_a_loop_that_crashes_is_closed_for_it() {
     assert_eq!(world.logged("turn/end", "reason"), ["interrupted", "completed"]);
     assert_eq!(model.request(1).contents(), ["first", "second"]);
 }
+
+#[test]
+fn a_version_1_log_with_every_type_of_event_opens_whole() {
+    let stored = include_str!("fixtures/session-v1-every-event.jsonl");
+    let model =
+        Server::model(vec![calls(&[("bash", json!({ "command": "echo hi" }))]), says("ok")]);
+    let world = World::new().asking(&model);
+    world.write(STORED, stored);
+    assert_eq!(world.run(&["sessions", "replay", "old"]).ok().json_lines().len(), 5);
+    world.run(&["run", "--resume", "old", "Go on"]).ok();
+    assert_eq!(
+        model.request(0).contents(),
+        ["So far.", "A hint.", "Later", "", "[gone]", "Half", "Go on"]
+    );
+    assert_eq!(world.logged("approval/decision", "answer"), ["always", "remembered"]);
+    assert!(world.read(STORED).starts_with(stored));
+}
