@@ -197,7 +197,7 @@ fn compiled_code_is_cached_in_private_and_a_damaged_entry_is_rebuilt() {
     let compiles = || world.run(&["check", "my.yml"]).ok().stderr.contains("compiling plugins");
     assert_eq!([compiles(), compiles()], [true, false]);
     let cache = world.path("../home/cache");
-    for extension in ["cwasm", "json"] {
+    for extension in ["cwasm", "receipt"] {
         let files = fs::read_dir(&cache).unwrap().map(|file| file.unwrap().path());
         let file = files.filter(|file| file.extension().unwrap() == extension).min().unwrap();
         let mut bytes = fs::read(&file).unwrap();
@@ -214,7 +214,7 @@ fn compiled_code_is_cached_in_private_and_a_damaged_entry_is_rebuilt() {
 #[test]
 fn a_file_that_is_not_a_whole_component_is_refused() {
     let world = World::new();
-    world.run(&["check"]).ok();
+    world.run(&["check", "--plugin", &plugin("greeter")]).ok();
     let compiled =
         fs::read_dir(world.path("../home/cache")).unwrap().map(|file| file.unwrap().path());
     let compiled =

@@ -1,6 +1,6 @@
 //! A plugin's project, made by `runtime new` and built by `runtime build`.
 
-use std::{env, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf, process::Command, sync::Mutex};
 
 use super::{Ended, Live, ROOT, World, guests::toolchain, have};
 
@@ -92,9 +92,13 @@ impl Project {
         if self.language == "js" {
             return self.world.path("demo/plugin.js").display().to_string();
         }
-        // Every Rust project has the same name, and so the same files in the shared target folder.
-        static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        // Rust projects have one name, and so the same files in the shared target folder. Cargo
+        // tells them apart only if the source is newer than the last build.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = ONE_AT_A_TIME.lock();
+        if self.language == "rust" {
+            self.world.write("demo/src/lib.rs", self.world.read("demo/src/lib.rs"));
+        }
         Ended::ok(self.builder(flags).end());
         self.world.path("demo/demo.wasm").display().to_string()
     }

@@ -34,10 +34,11 @@ pub(super) struct Facts {
     pub docs: Docs,
 }
 
+/// Stored as JSON, after a checksum of that.
 #[derive(Serialize, Deserialize)]
 struct Receipt {
-    /// Of the machine code, and of the manifest.
-    checksums: (u32, u32),
+    /// Of the machine code.
+    checksum: u32,
     /// Of the machine code's file once it was on disk. While that is the same, it need not be read.
     stamp: Stamp,
     facts: Facts,
@@ -72,14 +73,15 @@ impl Cache {
 
     /// Fails if the entry is missing or damaged, in which case writing it again mends it.
     pub fn read(&self, engine: &Engine, digest: &str) -> Result<(Component, Facts)> {
-        let receipt: Receipt = serde_json::from_slice(&fs::read(self.path(digest, "json"))?)?;
+        let stored = fs::read(self.path(digest, "receipt"))?;
+        let (sum, json) = stored.split_first_chunk().context("the receipt is cut short")?;
+        ensure!(u32::from_le_bytes(*sum) == crc32fast::hash(json), "the receipt is damaged");
+        let receipt: Receipt = serde_json::from_slice(json)?;
         let file = File::open(self.path(digest, "cwasm"))?;
-        let (code, manifest) = receipt.checksums;
-        let is_whole = stamp(&file)? == receipt.stamp
-            || checksum(BufReader::with_capacity(64 << 10, &file))? == code;
         ensure!(
-            is_whole && checksum(receipt.facts.manifest.as_bytes())? == manifest,
-            "the checksum does not match"
+            stamp(&file)? == receipt.stamp
+                || checksum(BufReader::with_capacity(64 << 10, &file))? == receipt.checksum,
+            "the code is damaged"
         );
         // SAFETY: only this user can write to the folder, the file is whole, and entries are
         // replaced by rename, so it cannot change while it is mapped.
@@ -95,10 +97,11 @@ impl Cache {
             file.write_all(bytes)?;
             anyhow::Ok(file.persist(self.path(digest, extension))?)
         };
-        let (file, checksums) =
-            (put("cwasm", &code)?, (checksum(&code[..])?, checksum(facts.manifest.as_bytes())?));
+        let file = put("cwasm", &code)?;
         file.sync_data()?;
-        put("json", &serde_json::to_vec(&Receipt { checksums, stamp: stamp(&file)?, facts })?)?;
+        let receipt = Receipt { checksum: crc32fast::hash(&code), stamp: stamp(&file)?, facts };
+        let json = serde_json::to_vec(&receipt)?;
+        put("receipt", &[&crc32fast::hash(&json).to_le_bytes(), &json[..]].concat())?;
         Ok(self.trim()?)
     }
 
