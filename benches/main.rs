@@ -10,10 +10,16 @@
 )]
 
 mod agent;
+#[path = "../runtime/src/wasm/compiler.rs"]
+mod compiler;
 mod crowd;
+mod floor;
 mod model;
 mod peers;
 mod plugins;
+#[path = "../runtime/src/wasm/pool.rs"]
+#[allow(dead_code, reason = "the product uses the rest")]
+mod pool;
 mod report;
 mod soak;
 #[path = "../tests/support/mod.rs"]
@@ -27,7 +33,7 @@ use std::{env, process::Command};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const GROUPS: [(&str, fn()); 15] = [
+const GROUPS: [(&str, fn()); 16] = [
     ("start", agent::start),
     ("steps", agent::steps),
     ("cycle", plugins::cycle),
@@ -35,6 +41,7 @@ const GROUPS: [(&str, fn()); 15] = [
     ("chain", plugins::chain),
     ("many", plugins::many),
     ("calls", plugins::calls),
+    ("floor", floor::wasmtime),
     ("save", agent::save),
     ("grep", agent::grep),
     ("rest", agent::rest),

@@ -22,7 +22,9 @@ mod guests;
 const KITS: [&str; 4] = ["templates", "sdk", "wit", "guest-plugins/sdk/src"];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for input in ["guest-plugins", "schema", "Cargo.toml", "Cargo.lock"].into_iter().chain(KITS) {
+    for input in
+        ["guest-plugins", "schema", ".cargo", "Cargo.toml", "Cargo.lock"].into_iter().chain(KITS)
+    {
         println!("cargo::rerun-if-changed=../{input}");
     }
     let out = env::var("OUT_DIR")?;
@@ -102,7 +104,7 @@ fn list(root: &Path, path: &str, files: &mut String) -> Result<(), Box<dyn Error
     for item in fs::read_dir(root.join(path))? {
         let name = item?.file_name().to_string_lossy().into_owned();
         // Editors and tools leave things behind.
-        if !name.starts_with(['.', '_']) || name == ".gitignore" {
+        if !name.starts_with(['.', '_']) || name == ".gitignore" || name == ".cargo" {
             list(root, &format!("{path}/{name}"), files)?;
         }
     }

@@ -42,6 +42,12 @@ pub use self::{
     tool::{Offer, tool},
 };
 
+/// The standard library's allocator, in a version that uses the heap that the linker leaves. To
+/// bring your own, turn off the default features.
+#[cfg(all(target_family = "wasm", target_os = "unknown", feature = "dlmalloc"))]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 /// A result whose error can cross to another plugin.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -4,10 +4,9 @@
 //! Most provide no service. Those come and go without a new plan, in a time that does not grow with
 //! the tree.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::HashMap;
 
 use super::{
     Call, Effect, Error, Id, Kernel, Result, Scope, Spec, State,

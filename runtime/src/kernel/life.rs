@@ -2,13 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{sleep, timeout};
+use futures::FutureExt;
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
 
 use super::{Error, Exports, GRACE, Id, Kernel, Result, Scope, Spec, call};
 
 /// Starts the plugin, watches it until the tree lets it go, and undoes what it did.
 pub(super) async fn live(scope: Scope) {
     let kernel = scope.kernel();
+    kernel.0.near_timer.keep();
     let run = async {
         // The start and the end are boxed, so that a life does not carry room for them meanwhile.
         match Box::pin(start(&scope)).await {
@@ -21,6 +26,7 @@ pub(super) async fn live(scope: Scope) {
     };
     let unload = async {
         scope.torn_down().await;
+        kernel.0.near_timer.keep();
         Box::pin(stop(&scope)).await;
     };
     tokio::select! {
@@ -73,4 +79,17 @@ pub(super) fn restart_after(kernel: Kernel, id: Id, pause: Duration) {
         sleep(pause).await;
         kernel.update(|tree| tree.rested(id));
     });
+}
+
+/// Each start and stop sets timers, and tokio wakes another thread for a timer that is its earliest.
+/// So while plugins come and go, a nearer one is kept pending.
+#[derive(Default)]
+pub(super) struct NearTimer(Arc<Mutex<()>>);
+
+impl NearTimer {
+    fn keep(&self) {
+        if let Ok(pending) = self.0.clone().try_lock_owned() {
+            tokio::spawn(sleep(Duration::from_millis(20)).map(|()| drop(pending)));
+        }
+    }
 }

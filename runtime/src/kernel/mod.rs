@@ -75,6 +75,7 @@ struct Shared {
     bus: Bus,
     news: News,
     observers: Observers,
+    near_timer: life::NearTimer,
     /// Set once the kernel is shutting down.
     hurried: AtomicBool,
     /// Lets one `apply` run at a time.

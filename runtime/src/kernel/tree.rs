@@ -3,12 +3,9 @@
 //! It never waits. Each change marks fibers as dirty, and `advance` looks at those alone, so a
 //! change costs time in proportion to what it touches.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{

@@ -1,10 +1,9 @@
 //! Decides which entry serves each import. The answer depends on the specs alone, never on which
 //! plugin came up first, so every conflict is found before anything starts or stops.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::{
     Id, Interface, Spec,

@@ -1,7 +1,8 @@
 //! What the host keeps in each store.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use wasmtime::{
     AsContextMut, StoreContextMut, Trap,
     component::{Accessor, GuestTaskId, HasData, Linker, ResourceTable, ResourceTableError},
@@ -30,7 +31,7 @@ pub trait StoreData: Send + Sized + 'static {
     fn new(guest: Guest, grants: &Self::Grants, wasi: bool) -> Result<Self>;
     /// The part that every store has.
     fn guest(&mut self) -> &mut Guest;
-    /// Called when the guest has no task left, so that it runs no code until it is next called.
+    /// Called when a guest that imports WASI has no task left, so that it runs no code until it is next called.
     fn rest(&mut self);
 }
 
@@ -71,7 +72,7 @@ impl Guest {
             released: Released::default(),
             meter: Meter::new(ticker, limits.cpu),
             memory: Memory::new(scope.clone(), limits.memory),
-            tasks: HashMap::new(),
+            tasks: HashMap::default(),
             blocking,
             limits,
             scope,

@@ -120,7 +120,7 @@ async fn drive<T: StoreData>(
                         resting = false;
                         calls.push(running.serve(call, request));
                     }
-                    () = poll_fn(|cx| accessor.poll_no_interesting_tasks(cx)), if !resting && calls.is_empty() => {
+                    () = poll_fn(|cx| accessor.poll_no_interesting_tasks(cx)), if code.wasi && !resting && calls.is_empty() => {
                         resting = true;
                         accessor.with(|mut access| access.data_mut().rest());
                     }

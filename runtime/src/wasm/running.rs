@@ -1,13 +1,14 @@
 //! Makes one request of the mailbox a call of the guest's export.
 
-use std::sync::OnceLock;
+use std::any::Any;
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use wasmtime::{
     AsContextMut,
     component::{
         Accessor, ComponentExportIndex, ComponentNamedList, GuestTaskId, Instance, Lift, Lower,
-        Resource, TypedFunc, Val,
+        TypedFunc, Val,
     },
     error::Context as _,
 };
@@ -19,21 +20,21 @@ use super::{
     instance::{Answer, Request},
     parcel::Parcel,
 };
-use crate::kernel::{Callback, Entered, Error, Json};
+use crate::kernel::{Entered, Error, Json};
 
 pub(super) struct Running<'a, T: StoreData> {
     accessor: &'a Accessor<T>,
     instance: Instance,
     code: &'a Code<T>,
-    handle: OnceLock<Handle>,
+    /// The typed exports that have been called, as finding one checks its type.
+    found: Mutex<Vec<(ComponentExportIndex, Box<dyn Any + Send>)>>,
 }
 
 type Returns<T> = (Result<T, bindings::Error>,);
-type Handle = TypedFunc<(u32, Json, Option<Resource<Callback>>), Returns<String>>;
 
 impl<'a, T: StoreData> Running<'a, T> {
     pub fn new(accessor: &'a Accessor<T>, instance: Instance, code: &'a Code<T>) -> Self {
-        Self { accessor, instance, code, handle: OnceLock::new() }
+        Self { accessor, instance, code, found: Mutex::default() }
     }
 
     pub fn serve(&self, call: Entered, request: Request) -> BoxFuture<'_, wasmtime::Result<()>> {
@@ -41,24 +42,18 @@ impl<'a, T: StoreData> Running<'a, T> {
             || self.code.plugin.as_ref().context("it made a callback but exports no `plugin`");
         match request {
             Request::Manifest(answer) => Box::pin(async move {
-                let (manifest,) = self.typed(call, self.find(&plugin()?.manifest)?, ()).await?;
+                let (manifest,) = self.typed(call, &plugin()?.manifest, ()).await?;
                 Ok(_ = answer.send(Ok(manifest)))
             }),
             Request::Apply(config, answer) => Box::pin(async move {
-                let (result,): Returns<()> =
-                    self.typed(call, self.find(&plugin()?.apply)?, (config,)).await?;
+                let (result,): Returns<()> = self.typed(call, &plugin()?.apply, (config,)).await?;
                 Ok(_ = answer.send(result.map_err(Error::from)))
             }),
             Request::Handle(handler, input, next, answer) => Box::pin(async move {
                 let next =
                     next.map(|next| self.guest(|guest| guest.table.push(next))).transpose()?;
-                let handle = match self.handle.get() {
-                    Some(handle) => handle,
-                    None => self
-                        .find(&plugin()?.handle)
-                        .map(|handle| self.handle.get_or_init(|| handle))?,
-                };
-                let (result,) = self.typed(call, *handle, (handler, input, next)).await?;
+                let (result,): Returns<String> =
+                    self.typed(call, &plugin()?.handle, (handler, input, next)).await?;
                 Ok(_ = answer.send(result.map(Json::from).map_err(Error::from)))
             }),
             Request::Service(target, arguments, answer) => {
@@ -73,22 +68,33 @@ impl<'a, T: StoreData> Running<'a, T> {
 
     fn find<P, R>(&self, export: &ComponentExportIndex) -> wasmtime::Result<TypedFunc<P, R>>
     where
-        P: ComponentNamedList + Lower,
-        R: ComponentNamedList + Lift,
+        P: ComponentNamedList + Lower + Send + 'static,
+        R: ComponentNamedList + Lift + Send + 'static,
     {
-        self.accessor.with(|access| self.instance.get_typed_func(access, export))
+        let mut found = self.found.lock();
+        if let Some(func) = found
+            .iter()
+            .find(|(index, _)| index == export)
+            .and_then(|(_, func)| func.downcast_ref())
+        {
+            return Ok(*func);
+        }
+        let func = self.accessor.with(|access| self.instance.get_typed_func(access, export))?;
+        found.push((*export, Box::new(func)));
+        Ok(func)
     }
 
     async fn typed<P, R>(
         &self,
         call: Entered,
-        func: TypedFunc<P, R>,
+        export: &ComponentExportIndex,
         params: P,
     ) -> wasmtime::Result<R>
     where
-        P: ComponentNamedList + Lower + 'static,
-        R: ComponentNamedList + Lift + 'static,
+        P: ComponentNamedList + Lower + Send + 'static,
+        R: ComponentNamedList + Lift + Send + 'static,
     {
+        let func = self.find(export)?;
         let started = self.accessor.with(|access| func.start_call_concurrent(access, params))?;
         self.as_call(started.task(), call, func.finish_call_concurrent(self.accessor, started))
             .await
@@ -161,7 +167,7 @@ impl<'a, T: StoreData> Typed for ServiceCall<'a, T> {
         let Self { running, call, target, arguments, answer } = self;
         Box::pin(async move {
             let arguments = P::unpack(arguments).context("it was passed other types")?;
-            let results: R = running.typed(call, running.find(&target.index)?, arguments).await?;
+            let results: R = running.typed(call, &target.index, arguments).await?;
             Ok(_ = answer.send(Ok(results.pack())))
         })
     }

@@ -12,7 +12,7 @@ use std::{
     iter,
     ops::Deref,
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst},
     },
     time::Duration,
@@ -45,7 +45,8 @@ struct Frame {
     depth: u32,
     /// Outermost first.
     realms: Arc<[Arc<str>]>,
-    cancel: CancellationToken,
+    /// Made only once someone fires it or waits for it, which for most calls is never.
+    cancel: OnceLock<CancellationToken>,
     slot: Weak<OwnedSemaphorePermit>,
     /// How many other plugins or people it is waiting for.
     waiting: AtomicU32,
@@ -213,7 +214,6 @@ impl Scope {
 
 impl Frame {
     fn new(scope: &Scope, parent: Option<&Call>, kind: Kind) -> Self {
-        let awaiting = parent.filter(|_| !matches!(kind, Kind::Into { awaited: false, .. }));
         Self {
             id: FRAMES.fetch_add(1, SeqCst),
             scope: scope.clone(),
@@ -221,7 +221,7 @@ impl Frame {
             kind,
             depth: parent.map_or(0, |p| p.0.depth) + u32::from(matches!(kind, Kind::Into { .. })),
             realms: parent.map(|parent| parent.0.realms.clone()).unwrap_or_default(),
-            cancel: awaiting.map_or_else(CancellationToken::new, |p| p.0.cancel.child_token()),
+            cancel: OnceLock::new(),
             slot: Weak::new(),
             waiting: AtomicU32::new(0),
             ticks: AtomicU32::new(0),
@@ -288,17 +288,26 @@ impl Call {
 
     /// Fires the cancel signal of this call and of all that it led to.
     pub fn cancel(&self) {
-        self.0.cancel.cancel();
+        self.signal().cancel();
     }
 
     /// Whether the cancel signal has fired.
     pub fn is_cancelled(&self) -> bool {
-        self.0.cancel.is_cancelled()
+        self.waiters()
+            .find_map(|call| call.0.cancel.get())
+            .is_some_and(CancellationToken::is_cancelled)
+    }
+
+    fn signal(&self) -> &CancellationToken {
+        let inherit = |waiter: &Call| waiter.signal().child_token();
+        self.0
+            .cancel
+            .get_or_init(|| self.waiters().nth(1).map_or_else(CancellationToken::new, inherit))
     }
 
     /// Runs `work` unless the cancel signal fires first.
     pub async fn cancellable<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        self.0.cancel.run_until_cancelled(work).await.ok_or(Error::Cancelled)
+        self.signal().run_until_cancelled(work).await.ok_or(Error::Cancelled)
     }
 
     /// Marks a wait that is not the plugin's fault, so that it does not count against `limits.time`.
