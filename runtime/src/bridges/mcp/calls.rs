@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::elicit;
 use crate::{
     bridges::{
-        desk::{Ask, Asked, Desk},
+        desk::{Asked, Desk},
         gate,
         tools::{self, Outcome},
     },
@@ -109,35 +109,32 @@ impl Calls {
     ) -> Result<CallToolResponse, ErrorData> {
         let elicitation =
             context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-        let can_ask = elicitation.is_some_and(|elicitation| elicitation.supports_form());
-        let mut went_unasked = false;
-        let outcome = loop {
+        if !elicitation.is_some_and(|elicitation| elicitation.supports_form()) {
+            let Running { outcome, asks } = running;
+            return respond(tools::unattended(outcome, asks, self.yes, CANNOT_ASK).await);
+        }
+        loop {
             let asked = tokio::select! {
-                outcome = &mut running.outcome => break outcome,
+                outcome = &mut running.outcome => return respond(outcome),
                 Some(asked) = running.asks.recv() => asked,
             };
             let Some(mut asked) = asked.unless(self.yes) else { continue };
-            if !can_ask {
-                went_unasked |= matches!(asked.ask, Ask::Approval(_));
-            } else if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
+            if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
                 return self.park(running, asked);
-            } else {
-                let form = elicit::form(&asked.ask).map_err(internal)?;
-                tokio::select! {
-                    result = context.peer.create_elicitation(form) => elicit::answer(asked, result.ok()),
-                    () = asked.answer.closed() => {}
-                }
             }
-        };
-        let Outcome { content, is_error } = outcome.map_err(internal)?;
-        let content = vec![ContentBlock::text(if went_unasked && is_error {
-            CANNOT_ASK.into()
-        } else {
-            content
-        })];
-        Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }
-            .into())
+            let form = elicit::form(&asked.ask).map_err(internal)?;
+            tokio::select! {
+                result = context.peer.create_elicitation(form) => elicit::answer(asked, result.ok()),
+                () = asked.answer.closed() => {}
+            }
+        }
     }
+}
+
+fn respond(outcome: kernel::Result<Outcome>) -> Result<CallToolResponse, ErrorData> {
+    let Outcome { content, is_error } = outcome.map_err(internal)?;
+    let result = if is_error { CallToolResult::error } else { CallToolResult::success };
+    Ok(result(vec![ContentBlock::text(content)]).into())
 }
 
 pub fn internal(error: impl ToString) -> ErrorData {

@@ -9,7 +9,7 @@ use super::{
     Reply, State,
     extract::{Body, Options},
 };
-use crate::bridges::{desk::Ask, gate::Problem, tools};
+use crate::bridges::{gate::Problem, tools};
 
 #[derive(Serialize, ToSchema)]
 pub struct Tool {
@@ -66,24 +66,14 @@ pub async fn call(
     Options(Calling { approval }): Options<Calling>,
     Body(arguments): Body<Box<RawValue>>,
 ) -> Reply<Json<ToolResult>> {
-    let (errand, mut asks) = web.desk.errand("")?;
-    let (work, mut went_unasked) =
-        (tools::execute(errand.call(), &name, arguments.get().into()), false);
-    let outcome = if approval == Some(Consent::Ask) {
-        web.attend(work, asks).await
+    let (errand, asks) = web.desk.errand("")?;
+    let work = tools::execute(errand.call(), &name, arguments.get().into());
+    let tools::Outcome { content, is_error } = if approval == Some(Consent::Ask) {
+        web.attend(work, asks).await?
     } else {
         let yes = approval.map_or(web.yes, |approval| approval == Consent::Yes);
-        let mut work = std::pin::pin!(work);
-        loop {
-            tokio::select! {
-                outcome = &mut work => break outcome,
-                Some(asked) = asks.recv() => went_unasked |= asked.unless(yes).is_some_and(|asked| matches!(asked.ask, Ask::Approval(_))),
-            }
-        }
+        let denial = "denied: this call needs approval. Add ?approval=yes or ?approval=ask";
+        tools::unattended(work, asks, yes, denial).await?
     };
-    let tools::Outcome { mut content, is_error } = outcome?;
-    if went_unasked && is_error {
-        content = "denied: this call needs approval. Add ?approval=yes or ?approval=ask".into();
-    }
     Ok(Json(ToolResult { content, is_error }))
 }
