@@ -58,6 +58,11 @@ struct Web {
 type State = axum::extract::State<Arc<Web>>;
 type Reply<T> = Result<T, gate::Problem>;
 
+/// Every other realm has a `/` in its name.
+fn is_conversation(realm: &str) -> bool {
+    !realm.contains('/')
+}
+
 fn manifest() -> Value {
     json!({
         "description": "The HTTP API and the page",

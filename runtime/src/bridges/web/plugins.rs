@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Reply, State, Web, extract::Options};
+use super::{Reply, State, Web, extract::Options, is_conversation};
 use crate::kernel::{self, Error, Node, refusal};
 
 /// Laying out more would take seconds, and nobody could read it.
@@ -238,7 +238,7 @@ pub async fn health(web: State) -> (StatusCode, Json<Health>) {
     let is_down = |state| matches!(state, kernel::State::Pending | kernel::State::Failed);
     // A script that a model wrote is bound to its conversation, and is no fault of the server's.
     let down = web.scope.kernel().graph().into_iter().filter(|node| {
-        is_down(node.status.state) && node.realms.iter().all(|realm| realm.contains('/'))
+        is_down(node.status.state) && !node.realms.iter().any(|realm| is_conversation(realm))
     });
     let down: Vec<String> = down.map(|node| node.status.id.to_string()).collect();
     let status = if down.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };

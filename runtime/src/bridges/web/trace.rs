@@ -16,7 +16,7 @@ use serde_json::{Value, value::RawValue};
 use utoipa::ToSchema;
 
 use super::{
-    Reply, SESSIONS, State,
+    Reply, SESSIONS, State, is_conversation,
     log::{Head, Reader},
 };
 use crate::{
@@ -49,7 +49,7 @@ impl Recorder {
 
     fn keep(&self, Record { caller, event, listener, took, effect }: &Record) {
         let Some(conversation) =
-            caller.realms().iter().rfind(|realm| !realm.contains('/')).cloned()
+            caller.realms().iter().rfind(|realm| is_conversation(realm)).cloned()
         else {
             return;
         };
