@@ -43,8 +43,9 @@ impl Loader {
     }
 
     /// Once a config is running, a save that no tool can have made is the user's own.
-    pub(super) fn doubts_on_save(&self, read: &Inputs) -> Result<Option<Untrusted>> {
-        self.doubts(self.trust_inputs(read, false))
+    pub(super) fn admit_save(&self, read: &Inputs) -> Result<()> {
+        let doubts = self.doubts(self.trust_inputs(read, false))?;
+        doubts.map_or(Ok(()), |untrusted| Err(untrusted.into_error()))
     }
 
     /// Records the user's yes to `config`, as it was when it was loaded.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use wasmtime::component::Val;
 
 use crate::{
-    kernel::{Call, Callback, Entered, Error, Exports, Handler, Json, Plugin, Result},
+    kernel::{Call, Callback, Entered, Error, Exports, Json, Plugin, Result},
     wasm::{Argument, Export, Service, json},
 };
 
@@ -52,7 +52,10 @@ impl Exposed {
             .clone()
             .unwrap_or_else(|| format!("Calls `{name}` of the plugin `{}`.", call.scope().id()));
         let tool = json!({ "name": tool, "description": description, "parameters": parameters.to_string(), "safe": false });
-        let body = Callback::new(call.scope().clone(), Body(function.clone()));
+        let function = Arc::new(function.clone());
+        let body = Callback::new(call.scope().clone(), move |call, input| {
+            run(function.clone(), call, input)
+        });
         REGISTRY
             .register(call, "register", [Argument::Scope, tool.into(), Argument::Callback(body)])
             .await
@@ -60,33 +63,22 @@ impl Exposed {
     }
 }
 
-struct Body(Export);
-
-impl Handler for Body {
-    fn handle(
-        &self,
-        call: Entered,
-        input: Json,
-        _: Option<Callback>,
-    ) -> BoxFuture<'_, Result<Json>> {
-        Box::pin(async move {
-            let invalid = |why| Error::Failed(format!("invalid arguments: {why}"));
-            let input: Value =
-                input.parse().map_err(|error: serde_json::Error| invalid(error.to_string()))?;
-            let arguments = json::fields(self.0.ty.params(), &input).map_err(invalid)?;
-            let arguments = arguments.into_iter().map(|(_, value)| value).collect();
-            let result = match self.0.call(call, arguments).await? {
-                Some(Val::Result(Err(error))) => {
-                    return Err(Error::Failed(match error.map(|error| json::write(*error)) {
-                        Some(Value::String(text)) => text,
-                        Some(other) => other.to_string(),
-                        None => "it failed".into(),
-                    }));
-                }
-                Some(Val::Result(Ok(value))) => value.map(|value| *value),
-                other => other,
-            };
-            Ok(result.map_or_else(|| "ok".into(), json::write).to_string().into())
-        })
-    }
+async fn run(function: Arc<Export>, call: Entered, input: Json) -> Result<Json> {
+    let invalid = |why| Error::Failed(format!("invalid arguments: {why}"));
+    let input: Value =
+        input.parse().map_err(|error: serde_json::Error| invalid(error.to_string()))?;
+    let arguments = json::fields(function.ty.params(), &input).map_err(invalid)?;
+    let arguments = arguments.into_iter().map(|(_, value)| value).collect();
+    let result = match function.call(call, arguments).await? {
+        Some(Val::Result(Err(error))) => {
+            return Err(Error::Failed(match error.map(|error| json::write(*error)) {
+                Some(Value::String(text)) => text,
+                Some(other) => other.to_string(),
+                None => "it failed".into(),
+            }));
+        }
+        Some(Val::Result(Ok(value))) => value.map(|value| *value),
+        other => other,
+    };
+    Ok(result.map_or_else(|| "ok".into(), json::write).to_string().into())
 }

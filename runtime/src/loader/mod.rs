@@ -146,8 +146,7 @@ impl Loader {
         let [Resolved { spec, .. }] = &resolved[..] else {
             bail!("the entry must be one enabled plugin")
         };
-        self.doubts_on_save(&inputs)?
-            .map_or(Ok(spec.clone()), |untrusted| Err(untrusted.into_error()))
+        self.admit_save(&inputs).map(|()| spec.clone())
     }
 
     async fn resolve(

@@ -108,9 +108,7 @@ async fn on_save(running: Arc<Mutex<Running>>) {
 impl Running {
     async fn load(&self) -> Result<Config> {
         let config = self.loader.load(&()).await?;
-        self.loader
-            .doubts_on_save(&config.inputs)?
-            .map_or(Ok(config), |untrusted| Err(untrusted.into_error()))
+        self.loader.admit_save(&config.inputs).map(|()| config)
     }
 
     /// Returns what changed, in words. If anything newly fails to start, the old config comes back.
