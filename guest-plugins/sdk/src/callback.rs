@@ -23,13 +23,7 @@ thread_local! {
 pub fn callback<I: DeserializeOwned, O: Serialize>(
     body: impl AsyncFn(I, Option<Callback>) -> Result<O> + 'static,
 ) -> Callback {
-    let body = Rc::new(body);
-    register(Rc::new(move |input, next| {
-        let body = body.clone();
-        Box::pin(async move {
-            Ok(serde_json::to_string(&body(serde_json::from_str(&input)?, next).await?)?)
-        })
-    }))
+    raw_callback(async move |input, next| body(serde_json::from_str(&input)?, next).await)
 }
 
 /// Like [`callback`], with the input as the JSON text that it came as.
