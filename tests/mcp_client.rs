@@ -208,3 +208,12 @@ fn a_wrong_entry_is_told_what_to_mend() {
     let missing = World::new().insert(client("s", json!({ "command": "no-such-server" })));
     assert_has(&missing.run(&["tool", "list"]).ok().stderr, "cannot run no-such-server");
 }
+
+#[test]
+fn check_shows_a_request_for_http_only_where_a_url_is_not_granted() {
+    let check = |entry| World::new().insert(entry).run(&["check"]).ok().stdout;
+    assert_lacks(&check(client("s", json!({ "command": "x" }))), "asks for");
+    let mut ungranted = client("s", json!({ "url": "http://127.0.0.1:9/mcp" }));
+    ungranted["grants"] = json!({ "guard": ["approval/warning"], "listen": ["tools/wanted"] });
+    assert_has(&check(ungranted), r#"asks for  http: [{"url":"http://127.0.0.1:9/mcp""#);
+}

@@ -12,7 +12,7 @@ use crate::{
 /// What `runtime check` prints, and whether every entry has the providers that it needs.
 pub(super) fn check(config: &Config) -> (String, bool) {
     let (mut text, pending) = (String::new(), pending(config));
-    for (Resolved { spec, manifest, grants }, providers) in
+    for (Resolved { spec, wanted, grants }, providers) in
         config.entries.iter().zip(&config.providers)
     {
         let _ = writeln!(text, "{} ({})", spec.id, spec.name);
@@ -33,8 +33,10 @@ pub(super) fn check(config: &Config) -> (String, bool) {
         );
         let given = grants.given();
         rows(&mut text, "grants", lines(&given));
-        let mut refused = manifest.grants.clone();
-        refused.retain(|key, _| !given.contains_key(key));
+        let mut refused = wanted.clone();
+        refused.retain(|key, value| {
+            !given.contains_key(key) && !value.as_array().is_some_and(Vec::is_empty)
+        });
         rows(&mut text, "asks for", lines(&refused));
     }
     (text, pending.is_empty())

@@ -32,8 +32,8 @@ use crate::{
 pub struct Resolved {
     /// What the kernel is told.
     pub spec: Arc<Spec>,
-    /// What the plugin says about itself.
-    pub manifest: Arc<Manifest>,
+    /// The grants that its manifest asks for. A built-in's are narrowed to its config.
+    pub wanted: Map<String, Value>,
     /// What it was granted.
     pub grants: Grants,
 }
@@ -96,6 +96,11 @@ impl Resolver {
             parent.allow(&grants)?;
         }
         check_guards(entry, &manifest, &grants)?;
+        let wanted = if built_in {
+            narrowed(&manifest, &config, &self.machine)?
+        } else {
+            manifest.grants.clone()
+        };
         let inherited = model.map(|model| model.limits.clone()).unwrap_or_default();
         let limits = convert::<Limits>(overlay(entry, "limits", inherited)?.into());
         let limits = limits.map_err(|violation| entry.refuse("limits", violation))?;
@@ -168,7 +173,7 @@ impl Resolver {
             bounds: if native.is_some() { Bounds::NONE } else { limits.bounds() },
             plugin,
         };
-        Ok(Resolved { spec: Arc::new(spec), manifest, grants })
+        Ok(Resolved { spec: Arc::new(spec), wanted, grants })
     }
 
     fn prepare(&self, entry: &Entry, config: &Value, grants: &Grants) -> Result<Arc<dyn Plugin>> {
@@ -228,10 +233,7 @@ fn settle_grants(
     let written = entry.fields.get("grants");
     let mut inherited = Map::new();
     if let Some(model) = model.filter(|_| written.is_none() || entry.like().is_some()) {
-        let mut config = config.clone();
-        cordis_schema::fill_defaults(model.config.as_ref().unwrap_or(&Value::Null), &mut config);
-        inherited =
-            serde_json::from_value(grants::expand(&model.grants.clone().into(), &config, machine))?;
+        inherited = narrowed(model, config, machine)?;
     }
     let mut all = overlay(entry, "grants", inherited)?;
     all.shift_remove("like");
@@ -250,6 +252,13 @@ fn settle_grants(
             None => entry.refuse("grants", violation),
         }
     })
+}
+
+/// The grants of a built-in that has this `config`.
+fn narrowed(built_in: &Manifest, config: &Value, machine: &Machine) -> Result<Map<String, Value>> {
+    let mut config = config.clone();
+    cordis_schema::fill_defaults(built_in.config.as_ref().unwrap_or(&Value::Null), &mut config);
+    Ok(serde_json::from_value(grants::expand(&built_in.grants.clone().into(), &config, machine))?)
 }
 
 /// A policy that was mounted without its grant would guard nothing, and all would look well.
