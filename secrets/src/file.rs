@@ -1,0 +1,57 @@
+//! Which files hold secrets: `.env` files by their name, and private keys by their content.
+
+/// How much of a file's start [`holds_secrets`] needs. A chain of certificates may come before a key.
+pub const HEAD_BYTES: usize = 64 << 10;
+
+/// A `.env` file with one of these words in its name is meant to be shared.
+const EXAMPLE_WORDS: [&str; 10] = [
+    "example", "examples", "sample", "template", "tmpl", "tpl", "dist", "default", "defaults",
+    "schema",
+];
+const KEY_EXTENSIONS: [&str; 6] = ["pem", "key", "p8", "ppk", "asc", "priv"];
+/// Files that hold a key in a binary form.
+const KEY_STORES: [&str; 3] = ["p12", "pfx", "jks"];
+/// What the name of a key with no extension usually has in it.
+const KEY_WORDS: [&str; 6] = ["key", "id_", "rsa", "dsa", "ed25519", "identity"];
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Whether the file at `path` is `.env` or one of its variants, and not an example of one.
+pub fn is_env_file(path: &str) -> bool {
+    let name = file_name(path).to_ascii_lowercase();
+    let name = name.trim_end_matches('~');
+    let is_variant =
+        |rest: &str| rest.is_empty() || rest.starts_with(['.', '-', '_']) || rest.starts_with("rc");
+    let is_env = name.strip_prefix(".env").is_some_and(is_variant)
+        || name.ends_with(".env")
+        || name.starts_with(".dev.vars")
+        || name == ".flaskenv";
+    is_env && !name.split(['.', '-', '_']).any(|word| EXAMPLE_WORDS.contains(&word))
+}
+
+/// Whether a file of this name is worth opening in a search for the files that hold secrets.
+pub fn may_hold_secrets(name: &str) -> bool {
+    is_env_file(name)
+        || match name.rsplit_once('.') {
+            Some((_, extension)) => KEY_EXTENSIONS.contains(&extension),
+            None => KEY_WORDS.iter().any(|word| name.contains(word)),
+        }
+}
+
+/// Whether the file at `path`, which starts with `head`, holds secrets. Source code that has a key
+/// somewhere inside it does not count: that key is masked by its shape.
+pub fn holds_secrets(path: &str, head: &[u8]) -> bool {
+    let name = file_name(path);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start();
+    let head = &head[..head.len().min(HEAD_BYTES)];
+    let is_pem = KEY_EXTENSIONS.contains(&extension)
+        || head.starts_with(b"-----BEGIN ")
+        || head.starts_with(b"Bag Attributes");
+    is_env_file(name)
+        || KEY_STORES.contains(&extension)
+        || head.starts_with(b"PuTTY-User-Key-File-")
+        || (is_pem && !crate::key::find(&String::from_utf8_lossy(head)).is_empty())
+}
