@@ -125,7 +125,7 @@ impl Call {
             }
             let coming = match status.state {
                 State::Failed => false,
-                State::Pending => !tree.is_settled(),
+                State::Pending => tree.may_gain_provider(),
                 _ => true,
             };
             if patient && coming && !self.is_cancelled() {

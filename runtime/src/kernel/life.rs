@@ -8,7 +8,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Error, Exports, GRACE, Id, Kernel, Result, Scope, Spec, call};
+use super::{Error, Exports, GRACE, Id, Kernel, Result, Scope, Spec, call, tree::Blame};
 
 /// Starts the plugin, watches it until the tree lets it go, and undoes what it did.
 pub(super) async fn live(scope: Scope) {
@@ -20,7 +20,7 @@ pub(super) async fn live(scope: Scope) {
             Ok(()) => kernel.update(|tree| tree.started(&scope)),
             // The tree has heard of a crash, and needs no reason from a start that it cut short.
             Err(_) if scope.is_unloading() => {}
-            Err(error) => kernel.update(|tree| tree.failed(kernel, &scope, error)),
+            Err(error) => kernel.update(|tree| tree.failed(kernel, &scope, error, Blame::Plugin)),
         }
         call::watchdog(&scope).await;
     };

@@ -82,17 +82,34 @@ struct Shared {
     applying: tokio::sync::Mutex<()>,
 }
 
+/// The plugins that a reload has told to take no new work. Those that still run when the reload ends
+/// or is abandoned take work again.
+struct Draining<'a>(&'a Kernel, Vec<Scope>);
+
+impl Drop for Draining<'_> {
+    fn drop(&mut self) {
+        let Self(kernel, scopes) = self;
+        if !kernel.0.hurried.load(Relaxed) {
+            // The tree's lock keeps a plugin from starting to unload between the check and the reset.
+            kernel.update(|_| {
+                scopes.iter().filter(|scope| !scope.is_unloading()).for_each(Scope::stop_draining);
+            });
+        }
+    }
+}
+
 impl Kernel {
     /// Makes `specs` the whole tree, restarting only the entries that differ and their dependents.
     ///
     /// The calls in flight in those get `drain` to finish against the old tree, and are then
     /// cancelled. This returns once the change has begun; [`Kernel::settled`] waits for its end.
-    /// On a conflict nothing changes.
+    /// On a conflict nothing changes. If the future is dropped, the old plugins keep running.
     pub async fn apply(&self, specs: Vec<Arc<Spec>>, drain: Duration) -> Result<(), Conflict> {
         let _applying = self.0.applying.lock().await;
         let (_, plan) = self.0.tree.lock().roster.around(&specs)?;
         self.offer_configs(&plan).await;
-        let affected = self.0.tree.lock().affected_by(&plan);
+        let draining = Draining(self, self.0.tree.lock().affected_by(&plan));
+        let affected = &draining.1;
         let busy: Vec<&str> = affected.iter().filter(|s| s.is_busy()).map(|s| &**s.id()).collect();
         if !busy.is_empty() {
             tracing::info!("the reload waits for calls in flight in {}", busy.join(", "));

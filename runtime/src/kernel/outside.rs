@@ -24,14 +24,28 @@ impl Call {
     /// Begins a call into the outermost provider of `service`, outside any `isolate`. If that is
     /// being replaced, this waits for its next life, so a reload loses no call.
     pub async fn enter_provider(&self, service: &str) -> Result<Entered> {
+        self.enter_provider_unless(service, Scope::is_leaving).await
+    }
+
+    /// Like [`Call::enter_provider`], but also enters a provider that a reload is waiting to replace.
+    /// It is for calls that return promptly: the reload gives them only a second to finish.
+    pub async fn enter_current_provider(&self, service: &str) -> Result<Entered> {
+        self.enter_provider_unless(service, Scope::is_unloading).await
+    }
+
+    async fn enter_provider_unless(
+        &self,
+        service: &str,
+        must_wait: fn(&Scope) -> bool,
+    ) -> Result<Entered> {
         let entered = self.scope().kernel().until(|tree| {
             let Some(id) = tree.front(service) else {
                 return Some(Err(Error::Unavailable(format!("no entry provides `{service}`"))));
             };
             match tree.active(id) {
-                Some(scope) if scope.is_leaving() || scope.is_dead() => None,
+                Some(scope) if must_wait(scope) || scope.is_dead() => None,
                 Some(scope) => Some(self.enter(scope)),
-                None => tree.is_settled().then(|| {
+                None => (!tree.may_gain_provider()).then(|| {
                     let reason =
                         tree.status(id).and_then(|status| status.reason).unwrap_or_default();
                     Err(Error::Unavailable(format!("`{id}` is not running: {reason}")))

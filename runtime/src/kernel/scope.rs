@@ -5,14 +5,20 @@ use std::sync::{
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
+use foldhash::{HashSet, HashSetExt};
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::{task::JoinHandle, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Error, Exports, Id, Interface, Json, Kernel, PATIENCE, Spec, call::InFlight, config::Config,
-    effects::Ledger, listener::Listener, relay, tree::Tree,
+    Call, Error, Exports, Id, Interface, Json, Kernel, PATIENCE, Spec,
+    call::InFlight,
+    config::Config,
+    effects::Ledger,
+    listener::Listener,
+    relay,
+    tree::{Blame, Tree},
 };
 
 /// How many errors of timers, listeners and cleanups are logged in one life.
@@ -122,6 +128,15 @@ impl Scope {
         relay::spawn(self.0.tasks.track_future(task).map(drop));
     }
 
+    /// Runs `work` on a thread that may block. It is never cancelled: the plugin's next life and a
+    /// shutdown both wait until it has returned.
+    pub fn spawn_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.0.tasks.spawn_blocking(work)
+    }
+
     /// Leaves `state` for the entry's next life.
     pub fn keep(&self, state: Json) {
         self.0.kernel.0.tree.lock().keep(self.spec(), state);
@@ -132,14 +147,18 @@ impl Scope {
         self.0.kernel.0.tree.lock().kept(self.spec())
     }
 
-    /// Waits, for a while, until no other plugin is on its way up or down. A plugin that is on its
-    /// own way down does not wait, since the others may be waiting for it.
+    /// [`Scope::settled_in`] for a call that is in no realm.
     pub async fn settled(&self) {
-        let settled = self
-            .0
-            .kernel
-            .until(|tree| (tree.is_settled_except(self.id()) || self.is_unloading()).then_some(()));
-        let _ = timeout(PATIENCE, settled).await;
+        self.settled_in(&[]).await;
+    }
+
+    /// Waits up to 10 seconds, until no other plugin that a call in these `realms` can see is
+    /// starting or stopping. A plugin that is stopping does not wait, since the others may be
+    /// waiting for it.
+    pub async fn settled_in(&self, realms: &[Arc<str>]) {
+        let is_settled =
+            |tree: &Tree| tree.moving_in(realms).all(|id| id == self.id()) || self.is_unloading();
+        let _ = timeout(PATIENCE, self.0.kernel.until(|tree| is_settled(tree).then_some(()))).await;
     }
 
     /// Waits until the plugin's own start is over. A task that it spawned there can run before that.
@@ -151,9 +170,17 @@ impl Scope {
     /// Reports that the plugin can run no more code. Its calls fail with `error`, its effects are
     /// undone, and it restarts.
     pub fn crash(&self, error: Error) {
+        self.crash_while_serving(error, []);
+    }
+
+    /// Like [`Scope::crash`], for a crash that one of these `calls` may have caused. Such a crash
+    /// does not count towards keeping the plugin down, so bad input cannot disable it for others.
+    pub fn crash_while_serving<'a>(&self, error: Error, calls: impl IntoIterator<Item = &'a Call>) {
         if self.0.death.set(error.clone()).is_ok() {
+            let was_called = calls.into_iter().any(Call::is_from_independent_caller);
+            let blame = if was_called { Blame::Caller } else { Blame::Plugin };
             // The tree goes first: whoever sees the failure and awaits `settled` must wait.
-            self.0.kernel.update(|tree| tree.failed(&self.0.kernel, self, error));
+            self.0.kernel.update(|tree| tree.failed(&self.0.kernel, self, error, blame));
             self.0.dead.cancel();
         }
     }
@@ -184,6 +211,18 @@ impl Scope {
     pub async fn died(&self) -> Error {
         self.0.dead.cancelled().await;
         self.death().unwrap_or(Error::Cancelled)
+    }
+
+    /// Whether `other` is this life or one of its providers, however indirectly.
+    pub(super) fn depends_on(&self, other: &Self) -> bool {
+        let (mut queue, mut seen) = (vec![self], HashSet::new());
+        while let Some(scope) = queue.pop() {
+            if scope == other {
+                return true;
+            }
+            queue.extend(scope.providers().iter().flatten().filter(|next| seen.insert(next.id())));
+        }
+        false
     }
 
     pub(super) fn death(&self) -> Option<Error> {

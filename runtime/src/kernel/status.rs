@@ -3,14 +3,14 @@
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     fmt,
-    sync::atomic::Ordering::Relaxed,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Id, Interface, Kernel};
+use super::{Id, Interface, Kernel, Spec};
 
 /// The event that is emitted, with a [`Status`], for each change of state.
 const CHANGED: &str = "internal/status";
@@ -97,6 +97,13 @@ impl Kernel {
     /// The realms that enabled entries are bound to.
     pub fn bound_realms(&self) -> BTreeSet<String> {
         self.0.tree.lock().specs().flat_map(|spec| spec.realms.clone()).collect()
+    }
+
+    /// The enabled entries that import `service` from the entry `provider`, running or not.
+    pub fn consumers(&self, provider: &Id, service: &str) -> Vec<(Status, Arc<Spec>)> {
+        let tree = self.0.tree.lock();
+        let specs = tree.consumers(provider, service).into_iter().map(|wired| &wired.spec);
+        specs.filter_map(|spec| Some((tree.status(&spec.id)?, spec.clone()))).collect()
     }
 
     /// Every enabled entry in full, in file order.

@@ -73,13 +73,50 @@ enum Hold {
     Failed(Error),
 }
 
+/// Who is taken to have caused a failure.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Blame {
+    Plugin,
+    Caller,
+}
+
 impl Tree {
     pub fn is_settled(&self) -> bool {
         self.moving.is_empty()
     }
 
-    pub fn is_settled_except(&self, id: &Id) -> bool {
-        self.moving.iter().all(|moving| moving == id)
+    /// The fibers in transition that could make a difference to a call in these `realms`. One that
+    /// is bound to another realm could not, unless it provides a service.
+    pub fn moving_in(&self, realms: &[Arc<str>]) -> impl Iterator<Item = &Id> {
+        let is_visible = |spec: &Spec| {
+            let is_in = |realm: &String| realms.iter().any(|own| **own == **realm);
+            !spec.exports.is_empty() || spec.realms.iter().all(is_in)
+        };
+        self.moving.iter().filter(move |id| {
+            self.scope(id).is_some_and(|scope| is_visible(scope.spec()))
+                || self.wired(id).is_some_and(|wanted| is_visible(&wanted.spec))
+        })
+    }
+
+    /// Whether a provider that is not running now may be about to start.
+    pub fn may_gain_provider(&self) -> bool {
+        self.moving_in(&[]).next().is_some()
+    }
+
+    /// The entries that import `service` from `provider`, directly or through its wrappers.
+    pub fn consumers(&self, provider: &Id, service: &str) -> Vec<&Wired> {
+        let dependents = self.fibers.get(provider).into_iter().flat_map(|fiber| &fiber.dependents);
+        let is_consumer = |wired: &&Wired| {
+            wired.spec.imports.iter().zip(&wired.providers).any(|(import, from)| {
+                import.name == service && !import.awaited && from.as_ref() == Some(provider)
+            })
+        };
+        let unwrap = |wired| {
+            let Wired { spec, .. }: &Wired = wired;
+            let is_wrapper = spec.exports.iter().any(|export| export.name == service);
+            if is_wrapper { self.consumers(&spec.id, service) } else { vec![wired] }
+        };
+        dependents.filter_map(|id| self.wired(id)).filter(is_consumer).flat_map(unwrap).collect()
     }
 
     /// The scope of `id`, if it is active.
@@ -257,7 +294,7 @@ impl Tree {
     }
 
     /// The start of `scope` has failed, or it has crashed since.
-    pub fn failed(&mut self, kernel: &Kernel, scope: &Scope, error: Error) {
+    pub fn failed(&mut self, kernel: &Kernel, scope: &Scope, error: Error, blame: Blame) {
         let id = scope.id();
         self.blame(id, error.to_string());
         let Some(fiber) = self.fibers.get_mut(id) else { return };
@@ -265,7 +302,8 @@ impl Tree {
         if life.since.elapsed() > HEALTHY {
             fiber.crashes = 0;
         }
-        match (life.state, BACKOFF.get(fiber.crashes)) {
+        let pause = if blame == Blame::Caller { Some(&0) } else { BACKOFF.get(fiber.crashes) };
+        match (life.state, pause) {
             (State::Loading, _) => {
                 tracing::error!(plugin = %id, "failed to start: {error}");
                 fiber.hold = Some(Hold::Failed(error));
@@ -273,7 +311,7 @@ impl Tree {
             (State::Active, Some(&pause)) => {
                 tracing::error!(plugin = %id, "crashed and will restart: {error}");
                 fiber.hold = Some(Hold::Backoff);
-                fiber.crashes += 1;
+                fiber.crashes += usize::from(blame == Blame::Plugin);
                 life::restart_after(kernel.clone(), id.clone(), Duration::from_millis(pause));
             }
             (State::Active, None) => {
@@ -321,7 +359,7 @@ impl Tree {
         for id in &touched {
             self.start(kernel, id, false);
         }
-        if self.moving.is_empty() {
+        if !self.hopeful.is_empty() && !self.may_gain_provider() {
             for id in std::mem::take(&mut self.hopeful) {
                 self.start(kernel, &id, true);
                 touched.push(id);

@@ -102,8 +102,7 @@ impl Resolver {
             manifest.grants.clone()
         };
         let inherited = model.map(|model| model.limits.clone()).unwrap_or_default();
-        let limits = convert::<Limits>(overlay(entry, "limits", inherited)?.into());
-        let limits = limits.map_err(|violation| entry.refuse("limits", violation))?;
+        let limits = settle_limits(entry, inherited)?;
         let limits = parent.map_or(limits, |(parent, _)| limits.within(&parent.limits));
 
         let name = library::key(entry.name(), &entry.name.place);
@@ -252,6 +251,14 @@ fn settle_grants(
             None => entry.refuse("grants", violation),
         }
     })
+}
+
+fn settle_limits(entry: &Entry, inherited: Map<String, Value>) -> Result<Limits> {
+    let written = overlay(entry, "limits", inherited)?;
+    let has_handles = written.contains_key("handles");
+    let limits: Limits =
+        convert(written.into()).map_err(|violation| entry.refuse("limits", violation))?;
+    Ok(if has_handles { limits } else { limits.with_handles_for_calls() })
 }
 
 /// The grants of a built-in that has this `config`.

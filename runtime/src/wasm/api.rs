@@ -274,7 +274,7 @@ impl<T: StoreData> lifecycle::HostWithStore<T> for Api {
     async fn settled(accessor: &Accessor<T, Self>) -> Result<()> {
         let call = ask(accessor, Wait::Working)?;
         let _excuse = call.excuse();
-        let _ = call.cancellable(call.scope().settled()).await;
+        let _ = call.cancellable(call.scope().settled_in(call.realms())).await;
         Ok(())
     }
 }

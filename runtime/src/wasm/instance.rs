@@ -21,8 +21,7 @@ pub(super) enum Request {
     Service(Target, Parcel, Answer<Parcel>),
 }
 
-/// The way into a store. Each job holds a place among its sender's `limits.calls`, which is what
-/// bounds the queue.
+/// The way into a store. A call is admitted before it is sent, so `limits.calls` bounds the queue.
 #[derive(Clone)]
 pub(super) struct Mailbox(mpsc::UnboundedSender<Job>);
 
@@ -63,7 +62,7 @@ impl Mailbox {
             let (_place, mut store) = (place, store);
             if let Err(trap) = probe.measure(drive(&mut store, &code, jobs, ready)).await {
                 let guest = store.data_mut().guest();
-                guest.scope.crash(guest.explain(&trap));
+                guest.scope.crash_while_serving(guest.explain(&trap), guest.tasks.values());
                 guest.log.backtrace(&trap);
             }
         });
@@ -76,7 +75,7 @@ impl Mailbox {
         call: Entered,
         request: impl FnOnce(Answer<R>) -> Request,
     ) -> Result<R> {
-        let (answer, answered) = oneshot::channel();
+        let (call, (answer, answered)) = (call.admitted().await?, oneshot::channel());
         let mut waiting = Waiting { call: call.clone(), answered: false };
         let _ = self.0.send(Box::new((call, request(answer))));
         let Ok(result) = answered.await else { return Err(waiting.call.scope().died().await) };

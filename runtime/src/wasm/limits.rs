@@ -7,6 +7,9 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 
 use crate::kernel::Bounds;
 
+/// A call in flight holds a few handles: its callbacks, its subtasks and their waitable set.
+const HANDLES_PER_CALL: usize = 32;
+
 /// What one plugin may use. `docs/security.md` has the defaults in a table.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -64,6 +67,11 @@ impl Limits {
     pub fn bounds(&self) -> Bounds {
         let Self { time, lifecycle, calls, effects, children, .. } = *self;
         Bounds { time, lifecycle, calls, effects, children }
+    }
+
+    /// Raises `handles` to what the plugin needs to serve as many calls at once as `calls` allows.
+    pub fn with_handles_for_calls(self) -> Self {
+        Self { handles: self.handles.max(self.calls.saturating_mul(HANDLES_PER_CALL)), ..self }
     }
 
     /// The lower of each limit.

@@ -32,6 +32,13 @@ impl<T: Into<Value>> From<T> for Argument {
 #[derive(Clone, Copy)]
 pub struct Service(pub &'static str);
 
+/// What a call does about a reload that is waiting to replace its provider.
+#[derive(Clone, Copy)]
+enum Reload {
+    Wait,
+    Overtake,
+}
+
 impl Service {
     /// Calls a function of the provider that the plugin of `caller` is bound to. An `error` that it
     /// returns is one here too.
@@ -41,7 +48,23 @@ impl Service {
         function: &str,
         arguments: [Argument; N],
     ) -> Result<T> {
-        let (value, _) = self.invoke(caller, function, arguments.into()).await?;
+        let (value, _) = self.invoke(caller, function, arguments.into(), Reload::Wait).await?;
+        self.decode(function, value)
+    }
+
+    /// Like [`Service::call`], but it does not wait for a reload that is about to replace the
+    /// provider. It is for functions that return promptly, such as reads.
+    pub async fn call_now<T: DeserializeOwned, const N: usize>(
+        self,
+        caller: &Call,
+        function: &str,
+        arguments: [Argument; N],
+    ) -> Result<T> {
+        let (value, _) = self.invoke(caller, function, arguments.into(), Reload::Overtake).await?;
+        self.decode(function, value)
+    }
+
+    fn decode<T: DeserializeOwned>(self, function: &str, value: Value) -> Result<T> {
         serde_json::from_value(value).map_err(|error| {
             Error::Failed(format!(
                 "`{}` returned something else from `{function}`: {error}",
@@ -57,7 +80,7 @@ impl Service {
         function: &str,
         arguments: [Argument; N],
     ) -> Result<Effect> {
-        let (_, effect) = self.invoke(caller, function, arguments.into()).await?;
+        let (_, effect) = self.invoke(caller, function, arguments.into(), Reload::Wait).await?;
         effect.ok_or_else(|| {
             Error::Failed(format!("`{}` returned no effect from `{function}`", self.0))
         })
@@ -68,9 +91,10 @@ impl Service {
         caller: &Call,
         function: &str,
         arguments: Vec<Argument>,
+        reload: Reload,
     ) -> Result<(Value, Option<Effect>)> {
         let asking = caller.scope().ask(Some(caller), Wait::Working)?;
-        let call = self.enter(&asking).await?;
+        let call = self.enter(&asking, reload).await?;
         let unfit =
             |why: String| Error::Failed(format!("cannot call `{function}` of `{}`: {why}", self.0));
         let export = call.scope().spec().exports.iter().find(|export| export.name == self.0);
@@ -99,12 +123,17 @@ impl Service {
 
     /// A plugin that does not inject the service gets whichever provider is running, so a reload of
     /// that does not restart it.
-    async fn enter(self, asking: &Call) -> Result<Entered> {
+    async fn enter(self, asking: &Call, reload: Reload) -> Result<Entered> {
         match asking.scope().provider(|import| import.name == self.0) {
             Some(provider) => asking.enter(provider),
             None => {
                 asking.scope().spec().authority.may_use(asking.scope().id(), self.0)?;
-                asking.cancellable(asking.enter_provider(self.0)).await?
+                match reload {
+                    Reload::Wait => asking.cancellable(asking.enter_provider(self.0)).await?,
+                    Reload::Overtake => {
+                        asking.cancellable(asking.enter_current_provider(self.0)).await?
+                    }
+                }
             }
         }
     }

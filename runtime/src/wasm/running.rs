@@ -100,15 +100,16 @@ impl<'a, T: StoreData> Running<'a, T> {
             .await
     }
 
-    /// Ties what the guest asks for in `task` to `call`, until `returned`.
+    /// Ties what the guest asks for in `task` to `call`, until `returned`. After a trap the call
+    /// stays on record, as a possible cause.
     async fn as_call<R>(
         &self,
         task: GuestTaskId,
         call: Entered,
-        returned: impl Future<Output = R>,
-    ) -> R {
+        returned: impl Future<Output = wasmtime::Result<R>>,
+    ) -> wasmtime::Result<R> {
         self.guest(|guest| guest.tasks.insert(task, call.clone()));
-        let result = returned.await;
+        let result = returned.await?;
         self.guest(|guest| {
             guest.meter.call_finished();
             // wasmtime may have given the task's id to a newer call by now.
@@ -116,7 +117,7 @@ impl<'a, T: StoreData> Running<'a, T> {
                 guest.tasks.remove(&task);
             }
         });
-        result
+        Ok(result)
     }
 
     fn guest<R>(&self, with: impl FnOnce(&mut Guest) -> R) -> R {

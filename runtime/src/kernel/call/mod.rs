@@ -4,6 +4,7 @@
 //! *into* a plugin, then one for each thing that the plugin *asks for* while serving it. Cancelling,
 //! draining, time limits and finding deadlocks are all walks over these frames.
 
+mod capacity;
 mod deadlock;
 mod watchdog;
 
@@ -25,6 +26,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use self::capacity::{Requests, Slot};
 pub(super) use self::watchdog::watchdog;
 use super::{Error, GRACE, Id, Json, Result, Scope, Spec};
 
@@ -47,7 +49,11 @@ struct Frame {
     realms: Arc<[Arc<str>]>,
     /// Made only once someone fires it or waits for it, which for most calls is never.
     cancel: OnceLock<CancellationToken>,
-    slot: Weak<OwnedSemaphorePermit>,
+    /// Shared by all frames of this plugin that stem from one call into it.
+    requests: Arc<Requests>,
+    /// Whether an earlier frame of the same plugin led to this one.
+    is_reentrant: bool,
+    slot: Weak<Slot>,
     /// How many other plugins or people it is waiting for.
     waiting: AtomicU32,
     /// How often the watchdog has counted it.
@@ -78,9 +84,9 @@ pub enum Wait {
 /// A call that is in flight until this is dropped.
 pub struct Entered {
     call: Call,
-    /// The asker's place among its `limits.calls`. The callee holds it too, so that giving up on
-    /// calls is no way to pile them up.
-    _slot: Option<Arc<OwnedSemaphorePermit>>,
+    _slot: Option<Arc<Slot>>,
+    /// Set by [`Entered::admitted`].
+    permit: Option<OwnedSemaphorePermit>,
     _excuse: Option<Excuse>,
 }
 
@@ -89,7 +95,10 @@ pub struct Excuse(Call);
 
 pub(super) struct InFlight {
     calls: Mutex<BTreeMap<u64, Call>>,
-    slots: Arc<Semaphore>,
+    /// One permit for each call that the plugin may serve at once.
+    capacity: Arc<Semaphore>,
+    /// The requests that belong to no call.
+    requests: Arc<Requests>,
     frozen: AtomicU32,
     draining: AtomicBool,
     arrived: Notify,
@@ -100,7 +109,8 @@ impl InFlight {
     pub fn new(limit: usize) -> Self {
         Self {
             calls: Mutex::default(),
-            slots: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))),
+            capacity: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))),
+            requests: Arc::default(),
             frozen: AtomicU32::new(0),
             draining: AtomicBool::new(false),
             arrived: Notify::new(),
@@ -153,11 +163,8 @@ impl Scope {
         parent: Option<&Call>,
         wait: Wait,
     ) -> Result<Entered> {
-        let Ok(slot) = self.0.calls.slots.clone().try_acquire_owned() else {
-            let (id, limit) = (self.id(), self.spec().bounds.calls);
-            return Err(Error::Limit(format!("`{id}` has {limit} calls in flight (limits.calls)")));
-        };
-        let (slot, mut frame) = (Arc::new(slot), Frame::new(self, parent, Kind::Asks(wait)));
+        let mut frame = Frame::new(self, parent, Kind::Asks(wait));
+        let slot = Arc::new(frame.requests.take_slot(self)?);
         frame.slot = Arc::downgrade(&slot);
         if let Some(realm) = realm.filter(|realm| !frame.is_in(realm)) {
             frame.realms = frame.realms.iter().cloned().chain([realm.into()]).collect();
@@ -200,6 +207,11 @@ impl Scope {
         let _ = timeout(GRACE, calls.past(FRAMES.load(SeqCst))).await;
     }
 
+    /// Lets the plugin take new calls again, after a reload that drained it was abandoned.
+    pub(super) fn stop_draining(&self) {
+        self.0.calls.draining.store(false, SeqCst);
+    }
+
     /// Gives the calls now in flight `patience` to finish, then cancels them and waits a little.
     pub(super) async fn drain(&self, patience: Duration) {
         let calls = &self.0.calls;
@@ -214,7 +226,15 @@ impl Scope {
 
 impl Frame {
     fn new(scope: &Scope, parent: Option<&Call>, kind: Kind) -> Self {
+        let earlier = parent.and_then(|parent| parent.causes().find(|call| call.scope() == scope));
+        let requests = match (earlier, kind) {
+            (Some(earlier), _) => earlier.0.requests.clone(),
+            (None, Kind::Into { .. }) => Arc::default(),
+            (None, _) => scope.0.calls.requests.clone(),
+        };
         Self {
+            requests,
+            is_reentrant: earlier.is_some(),
             id: FRAMES.fetch_add(1, SeqCst),
             scope: scope.clone(),
             parent: parent.cloned(),
@@ -232,7 +252,7 @@ impl Frame {
         self.realms.iter().any(|own| **own == *realm)
     }
 
-    fn enter(self, slot: Option<Arc<OwnedSemaphorePermit>>, excuse: Option<Excuse>) -> Entered {
+    fn enter(self, slot: Option<Arc<Slot>>, excuse: Option<Excuse>) -> Entered {
         let call = Call(Arc::new(self));
         let calls = &call.scope().0.calls;
         if call.0.kind != Kind::Asks(Wait::Idle) {
@@ -243,7 +263,7 @@ impl Frame {
             Kind::Into { .. } => calls.arrived.notify_one(),
             _ => {}
         }
-        Entered { call, _slot: slot, _excuse: excuse }
+        Entered { call, _slot: slot, permit: None, _excuse: excuse }
     }
 }
 
@@ -353,6 +373,13 @@ impl Call {
 
     pub(super) fn was_caused_by(&self, entry: &Id) -> bool {
         self.causes().any(|call| call.scope().id() == entry)
+    }
+
+    /// Whether someone waits for this call who would not be restarted together with its plugin.
+    /// A dependent would be, and could make the same call again on each start.
+    pub(super) fn is_from_independent_caller(&self) -> bool {
+        let origin = self.causes().last().map_or(self.scope(), Call::scope);
+        matches!(self.0.kind, Kind::Into { awaited: true, .. }) && !origin.depends_on(self.scope())
     }
 
     pub(super) fn was_caused_by_listener(&self, id: u64) -> bool {

@@ -30,11 +30,14 @@ pub(in crate::kernel) async fn watchdog(scope: &Scope) {
         }
         let excused: HashSet<u64> =
             stuck.iter().flat_map(|c| c.waiters()).map(|c| c.0.id).collect();
-        let counted = into.iter().filter(|call| !excused.contains(&call.0.id));
-        if counted.map(|call| call.0.ticks.fetch_add(1, SeqCst)).max() >= Some(TICKS) {
+        let is_queued = |call: &Call| call.0.waiting.load(SeqCst) > 0;
+        let counted = into.iter().filter(|call| !excused.contains(&call.0.id) && !is_queued(call));
+        let overdue: Vec<&Call> =
+            counted.filter(|call| call.0.ticks.fetch_add(1, SeqCst) >= TICKS).collect();
+        if !overdue.is_empty() {
             let id = scope.id();
             let message = format!("`{id}` did not finish a call within {limit:?} (limits.time)");
-            scope.crash(Error::Limit(message));
+            scope.crash_while_serving(Error::Limit(message), overdue);
         }
     }
 }
