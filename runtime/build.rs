@@ -22,8 +22,9 @@ mod guests;
 const KITS: [&str; 4] = ["templates", "sdk", "wit", "guest-plugins/sdk/src"];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for input in
-        ["guest-plugins", "schema", ".cargo", "Cargo.toml", "Cargo.lock"].into_iter().chain(KITS)
+    for input in ["guest-plugins", "schema", "secrets", ".cargo", "Cargo.toml", "Cargo.lock"]
+        .into_iter()
+        .chain(KITS)
     {
         println!("cargo::rerun-if-changed=../{input}");
     }
@@ -61,14 +62,18 @@ fn builtins(root: &Path, out: &Path) -> Result<String, Box<dyn Error>> {
         let (bytes, copy) = (fs::read(file)?, out.join(&name));
         let digest = format!("{:x}", Sha256::digest(&bytes));
         // The script engine is large, and many never use it.
-        let (form, bytes) = match engine.as_ref().filter(|_| name != guests::NEEDS_CLANG) {
-            Some(engine) => ("Native", precompile(engine, &bytes, &target, &name, &digest)?),
-            None => ("Wasm", bytes),
+        let machine_code = match engine.as_ref().filter(|_| name != guests::NEEDS_CLANG) {
+            Some(engine) => {
+                let file = copy.with_extension("cwasm");
+                fs::write(&file, precompile(engine, &bytes, &target, &name, &digest)?)?;
+                format!("Some(include_bytes!({file:?}))")
+            }
+            None => "None".into(),
         };
         fs::write(&copy, bytes)?;
         writeln!(
             list,
-            "(\"builtin:{name}\", \"{digest}\", Form::{form}(include_bytes!({copy:?}))),"
+            "BuiltIn {{ name: \"builtin:{name}\", digest: \"{digest}\", wasm: include_bytes!({copy:?}), machine_code: {machine_code} }},"
         )?;
     }
     Ok(list)

@@ -46,8 +46,8 @@ impl Runtime {
             Machine::new(workspace, home, terminal),
             bridges::ALL,
         )?;
-        let (config, kernel) = (loader.load(&()).await?, Kernel::default());
-        loader.admit(&config, async |_, _| false).await?;
+        let (config, kernel) =
+            (loader.load_trusted(&(), async |_, _| false).await?, Kernel::default());
         let mounted = loader.mount(config, &kernel).await?;
         kernel.settled().await;
         Ok(Self { mounted, kernel })

@@ -157,7 +157,7 @@ async fn append(
     // The yes was to this entry, and not to whatever else in the file is waiting for one.
     let before = loader(named(Base::Found(config.clone())), machine)?;
     let was_trusted = match before.load(&progress::Line::default()).await {
-        Ok(loaded) => before.admit(&loaded, async |_, _| false).await.is_ok(),
+        Ok(loaded) => before.is_trusted(&loaded)?,
         Err(_) => old.is_none(),
     };
     ensure!(read()? == old, "{shown} has changed meanwhile, so nothing was added. Try again");

@@ -86,8 +86,15 @@ impl Mount {
         keys: impl IntoIterator<Item = (&'static str, Value)>,
         home: &Home,
     ) -> Sources {
-        let change =
-            |(key, value)| Override { flag, id: FRONT_END, names, key, value, voids: None };
+        let change = |(key, value)| Override {
+            flag,
+            id: FRONT_END,
+            names,
+            key,
+            value,
+            voids: None,
+            is_optional: false,
+        };
         Sources { overrides: keys.into_iter().map(change).collect(), ..self.sources(home) }
     }
 }
@@ -127,7 +134,14 @@ impl Model {
         let llm = |flag, key, value: Option<String>| {
             Some(Override { names: &MODELS, ..set(flag, "llm", key, value)? })
         };
+        let is_chosen = self.base_url.is_some() || self.model.is_some();
         let overrides = [
+            // The model on the command line goes before the one that is first in the file.
+            set("--model", "router", "chosen", is_chosen.then_some("llm")).map(|o| Override {
+                names: &["builtin:llm-router"],
+                is_optional: true,
+                ..o
+            }),
             set("--max-steps", "loop", "maxSteps", self.max_steps),
             // The file's key was meant for the file's endpoint.
             llm("--base-url", "baseUrl", self.base_url).map(|o| Override {
@@ -174,5 +188,13 @@ fn set(
     key: &'static str,
     value: Option<impl Into<Value>>,
 ) -> Option<Override> {
-    Some(Override { flag, id, names: &[], key, value: value?.into(), voids: None })
+    Some(Override {
+        flag,
+        id,
+        names: &[],
+        key,
+        value: value?.into(),
+        voids: None,
+        is_optional: false,
+    })
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     kernel::{Id, Interface},
-    loader::{Config, Inspected, Resolved},
+    loader::{Config, Inspected, Requested, Resolved},
 };
 
 /// What `runtime check` prints, and whether every entry has the providers that it needs.
@@ -40,6 +40,17 @@ pub(super) fn check(config: &Config) -> (String, bool) {
         rows(&mut text, "asks for", lines(&refused));
     }
     (text, pending.is_empty())
+}
+
+/// What the user is shown before being asked to trust a config.
+pub(super) fn requested(entries: &[Requested]) -> String {
+    let mut text = String::new();
+    for Requested { id, name, config, grants } in entries {
+        let _ = writeln!(text, "{id} ({name})");
+        rows(&mut text, "config", (!config.is_null()).then(|| config.to_string()).into_iter());
+        rows(&mut text, "grants", grants.as_object().into_iter().flat_map(lines));
+    }
+    text
 }
 
 /// Why each entry that would never start would not.

@@ -10,14 +10,14 @@ use anyhow::{Result, bail};
 use rustix::fs::{FileType, Stat, fstat};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{flags::FRONT_END, report};
+use super::{flags::FRONT_END, progress, report};
 use crate::{
     capabilities::{
         Machine,
         terminal::{Terminal, is_yes},
     },
     kernel::{Kernel, State},
-    loader::{Config, Sources, Untrusted},
+    loader::{Requested, Sources, Untrusted},
 };
 
 /// Runs until the entry `front` ends the program or a signal comes. A later save may take that
@@ -67,15 +67,16 @@ async fn mounted(
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
 ) -> Result<u8> {
     let outlasts_terminal = !sources.one_job && is_daemon();
-    let (loader, config) = super::load(sources, machine).await?;
+    let (loader, progress) = (super::loader(sources, machine)?, progress::Line::default());
     let (kernel, mut signals) = (Kernel::default(), Signals::new(outlasts_terminal)?);
-    let agree = async |config: &Config, untrusted: &Untrusted| {
-        agrees(&machine.terminal, config, untrusted).await
+    let agree = async |entries: &[Requested], untrusted: &Untrusted| {
+        agrees(&machine.terminal, entries, untrusted).await
     };
-    tokio::select! {
-        admitted = loader.admit(&config, agree) => admitted?,
+    let config = tokio::select! {
+        config = loader.load_trusted(&progress, agree) => config?,
         code = signals.next(|| false) => return Ok(code),
-    }
+    };
+    drop(progress);
     machine.terminal.withhold_input(is_idle);
     let mounted = loader.mount(config, &kernel).await?;
     let work = async {
@@ -96,8 +97,8 @@ async fn mounted(
 }
 
 /// Only a person can agree. Piped input was written before the question was known.
-async fn agrees(terminal: &Terminal, config: &Config, untrusted: &Untrusted) -> bool {
-    let question = format!("{}\n{untrusted}\nTrust it? [y/N] ", report::check(config).0);
+async fn agrees(terminal: &Terminal, entries: &[Requested], untrusted: &Untrusted) -> bool {
+    let question = format!("{}\n{untrusted}\nTrust it? [y/N] ", report::requested(entries));
     terminal.is_interactive() && is_yes(terminal.ask(&[], &question).await)
 }
 
@@ -122,11 +123,11 @@ impl Signals {
     async fn next(&mut self, absorbed: impl Fn() -> bool) -> u8 {
         loop {
             tokio::select! {
-                           _ = self.interrupt.recv() => if !absorbed() { return 130 },
-                           _ = self.terminate.recv() => return 143,
-                           // A daemon outlasts the terminal that it was started from.
-            _ = self.hangup.recv() => if !self.is_daemon { return 129 },
-                       }
+                _ = self.interrupt.recv() => if !absorbed() { return 130 },
+                _ = self.terminate.recv() => return 143,
+                // A daemon outlasts the terminal that it was started from.
+                _ = self.hangup.recv() => if !self.is_daemon { return 129 },
+            }
         }
     }
 }

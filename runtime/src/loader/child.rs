@@ -36,7 +36,7 @@ pub(super) struct Parent {
     /// What its children inherit.
     pub placement: Placement,
     pub resolver: Arc<Resolver>,
-    /// Compiling is not counted against any limit, so a parent gets one compilation at a time.
+    /// A parent gets one compilation at a time, so that it cannot keep the compiler from others.
     pub turn: Mutex<()>,
 }
 
@@ -62,7 +62,8 @@ impl Parent {
         let source = source.map(serde_json::from_value::<String>).transpose()?;
         let entry = self.entry(parent, written)?;
         let resolved = {
-            let _turn = self.turn.lock().await;
+            // A script needs no compiling, and one that is slow to load must not hold up the next.
+            let _turn = if source.is_none() { Some(self.turn.lock().await) } else { None };
             let (binaries, batch) =
                 (self.binaries(&entry, source.clone())?, self.resolver.library.batch(&()));
             self.resolver.resolve(&entry, &binaries, &batch, Some((self, sponsor))).await?

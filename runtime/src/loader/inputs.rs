@@ -15,6 +15,8 @@ use super::yaml::{Node, Place, parse};
 use crate::capabilities::folder::normalize;
 
 const MAX_YAML: ByteSize = ByteSize::mib(4);
+/// Of all the YAML in one load. A file counts each time that it is included.
+const MAX_ALL_YAML: ByteSize = ByteSize::mib(16);
 
 /// The files that one load has read or tried to read.
 #[derive(Clone, Default)]
@@ -23,10 +25,13 @@ pub(super) struct Inputs {
     pub files: BTreeMap<PathBuf, Option<String>>,
     /// Those of `files` that are the config itself or are named in it.
     pub of_config: BTreeSet<PathBuf>,
+    /// The paths under `/dev` that the user named on the command line, as with `<(…)`.
+    pub named: Vec<PathBuf>,
     /// The granted folders, and where each leads.
     pub folders: BTreeMap<PathBuf, PathBuf>,
     /// The environment variables that were expanded.
     pub variables: BTreeSet<String>,
+    yaml_bytes: u64,
 }
 
 impl Inputs {
@@ -34,9 +39,13 @@ impl Inputs {
     pub fn read(&mut self, path: &Path, limit: ByteSize) -> Result<(Vec<u8>, String)> {
         let slot = self.files.entry(path.to_owned()).or_default();
         let unreadable = || format!("cannot read {}", path.display());
-        // A named pipe would keep us waiting. One that the shell passes as /dev/fd/N is meant.
+        // A named pipe would keep us waiting. One that the shell passes on the command line is meant.
         let is_file = std::fs::metadata(path).with_context(unreadable)?.is_file();
-        ensure!(is_file || path.starts_with("/dev"), "{} is not a file", path.display());
+        ensure!(
+            is_file || self.named.iter().any(|named| named == path),
+            "{} is not a file",
+            path.display()
+        );
         let (file, mut bytes) = (File::open(path).with_context(unreadable)?, Vec::new());
         if file.metadata()?.len() <= limit.as_u64() {
             (&file).take(limit.as_u64() + 1).read_to_end(&mut bytes).with_context(unreadable)?;
@@ -56,6 +65,12 @@ impl Inputs {
     pub fn yaml(&mut self, shown: &Path, workspace: &Path) -> Result<Node> {
         let path = normalize(&workspace.join(shown));
         let (bytes, _) = self.read(&path, MAX_YAML)?;
+        self.yaml_bytes += bytes.len() as u64;
+        ensure!(
+            self.yaml_bytes <= MAX_ALL_YAML.as_u64(),
+            "with {}, the config and its includes are over the limit of {MAX_ALL_YAML}",
+            shown.display()
+        );
         parse(&bytes, Place::new(shown.display().to_string(), path.parent().unwrap_or(workspace)))
     }
 }

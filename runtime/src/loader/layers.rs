@@ -40,6 +40,9 @@ impl Sources {
     /// All entries with their groups, after every layer and with their variables expanded.
     pub(super) fn layered(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
         let from = |label: &str| Place::new(label.into(), workspace);
+        let config = if let Base::Named(file) = &self.base { Some(file) } else { None };
+        let named = self.patches.iter().map(|patch| &patch.path).chain(&self.plugins).chain(config);
+        inputs.named = named.filter(|path| path.starts_with("/dev")).cloned().collect();
         let base = match &self.base {
             Base::Empty => Node::of(json!([]), &from("")),
             Base::Shipped => yaml::parse(DEFAULT_CONFIG.as_bytes(), from("the default config"))?,
@@ -143,9 +146,17 @@ fn patch(entries: &mut Vec<Entry>, row: &Node, reader: &mut Reader) -> Result<()
 
 impl Override {
     fn apply(&self, entries: &mut Vec<Entry>, place: Place) -> Result<()> {
-        let Self { flag, id, names, key, value, voids } = self;
+        let Self { flag, id, names, key, value, voids, is_optional } = self;
+        let mut id = *id;
+        let found;
+        if *is_optional {
+            let is_meant = |entry: &&Entry| names.contains(&entry.name()) && !entry.disabled;
+            let Some(entry) = groups::walk(entries).find(is_meant) else { return Ok(()) };
+            found = entry.id.clone();
+            id = &found;
+        }
         if let Some(name) = names.first() {
-            let fresh = Entry { id: (*id).into(), ..Entry::named(name, place.clone()) };
+            let fresh = Entry { id: id.into(), ..Entry::named(name, place.clone()) };
             match groups::find(entries, id) {
                 Some(entry) if names.contains(&entry.name()) && !entry.disabled => {}
                 Some(entry) => *entry = fresh,

@@ -19,14 +19,15 @@ pub(super) const BUILTIN: &str = "builtin:";
 const SCRIPT_ENGINE: &str = "builtin:script";
 const MAX_WASM: ByteSize = ByteSize::mib(128);
 const MAX_SCRIPT: ByteSize = ByteSize::mib(4);
-/// The name and SHA-256 of each crate in `guest-plugins/`, and its code.
-static BUILTINS: &[(&str, &str, Form)] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+/// One for each plugin in `guest-plugins/`.
+static BUILTINS: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
 
-#[allow(dead_code, reason = "a build may have only one of them")]
-#[derive(Clone, Copy)]
-enum Form {
-    Wasm(&'static [u8]),
-    Native(&'static [u8]),
+struct BuiltIn {
+    name: &'static str,
+    /// The SHA-256 of `wasm`.
+    digest: &'static str,
+    wasm: &'static [u8],
+    machine_code: Option<&'static [u8]>,
 }
 
 /// Hears of compilations, which take long enough to be worth showing.
@@ -56,7 +57,7 @@ fn is_script(name: &str) -> bool {
 }
 
 fn built_in(name: &str, natives: &[&Native]) -> Result<Arc<Binary>> {
-    let Some(&(_, digest, form)) = BUILTINS.iter().find(|(builtin, ..)| *builtin == name) else {
+    let Some(found) = BUILTINS.iter().find(|built_in| built_in.name == name) else {
         ensure!(
             name != SCRIPT_ENGINE,
             "this build of the runtime has no script engine, as there was no clang to compile it \
@@ -64,20 +65,16 @@ fn built_in(name: &str, natives: &[&Native]) -> Result<Arc<Binary>> {
         );
         let names: Vec<&str> = BUILTINS
             .iter()
-            .map(|(name, ..)| *name)
+            .map(|built_in| built_in.name)
             .chain(natives.iter().map(|native| native.name))
             .collect();
         bail!("there is no `{name}`. The built-in plugins are {}", names.join(", "));
     };
-    let (bytes, precompiled) = match form {
-        Form::Wasm(bytes) => (bytes, None),
-        Form::Native(code) => (&[][..], Some(code)),
-    };
     Ok(Arc::new(Binary {
         name: name.into(),
-        bytes: bytes.into(),
-        digest: digest.into(),
-        precompiled,
+        bytes: found.wasm.into(),
+        digest: found.digest.into(),
+        precompiled: found.machine_code,
     }))
 }
 
@@ -243,7 +240,7 @@ impl Batch<'_> {
         if let Some(cached) = engine.cached(binary.digest.clone()).await? {
             return Ok(cached);
         }
-        let progress = if binary.precompiled.is_some() { &() } else { self.progress };
+        let progress = if binary.machine_code().is_some() { &() } else { self.progress };
         progress.started();
         engine.compile(binary.clone()).await.inspect(|_| progress.finished())
     }

@@ -13,6 +13,7 @@ mod hmr;
 mod inputs;
 mod layers;
 mod library;
+mod load;
 mod manifest;
 mod native;
 mod reload;
@@ -24,12 +25,11 @@ mod yaml;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
-use futures::future::try_join_all;
 use serde_json::Value;
 
 pub(crate) use self::expose::REGISTRY;
 pub use self::{
-    consent::Untrusted,
+    consent::{Requested, Untrusted},
     grants::Grants,
     library::{Inspected, Progress},
     manifest::Manifest,
@@ -38,16 +38,10 @@ pub use self::{
     resolve::Resolved,
     sources::{Base, CONFIG, DEFAULT_CONFIG, Override, Patch, Profile, Sources},
 };
-use self::{
-    entry::Entry,
-    inputs::Inputs,
-    library::{Batch, Library},
-    resolve::Resolver,
-    yaml::Place,
-};
+use self::{inputs::Inputs, library::Library, load::Load, resolve::Resolver, yaml::Place};
 use crate::{
     capabilities::Machine,
-    kernel::{self, Id, Kernel, Spec},
+    kernel::{Id, Kernel, Spec},
 };
 
 /// Loads one set of [`Sources`].
@@ -83,14 +77,11 @@ impl Loader {
         })
     }
 
-    /// Reads, compiles and checks the config, and starts nothing.
+    /// Reads, compiles and checks the config, whether or not it is trusted, and starts nothing.
     pub async fn load(&self, progress: &dyn Progress) -> Result<Config> {
-        let mut inputs = Inputs::default();
-        let config = self.load_from(&mut inputs, progress).await;
-        // A file that is missing or broken is watched too, so that mending it has an effect.
-        inputs.paths().into_iter().for_each(|path| self.machine.trust.mind(path));
-        let record = self.machine.trust.record_path();
-        self.resolver.watch.set_files(inputs.paths().into_iter().chain([record]).collect());
+        let mut load = Load::new(self);
+        let config = load.run(progress).await;
+        load.watch();
         config
     }
 
@@ -117,20 +108,7 @@ impl Loader {
         self.resolver.library.batch(&()).load(binary).await
     }
 
-    /// Checks that `config` may be mounted. If it needs the user's yes, `agree` is asked for it.
-    pub async fn admit(
-        &self,
-        config: &Config,
-        agree: impl AsyncFnOnce(&Config, &Untrusted) -> bool,
-    ) -> Result<()> {
-        match self.doubts_at_start(config)? {
-            None => Ok(()),
-            Some(untrusted) if agree(config, &untrusted).await => self.accept(config),
-            Some(untrusted) => Err(untrusted.into_error()),
-        }
-    }
-
-    /// Mounts a `config` that has been admitted. While it has an `hmr` entry, each save is applied.
+    /// Mounts a `config` from [`Loader::load_trusted`]. While it has an `hmr` entry, each save is applied.
     pub async fn mount(self, config: Config, kernel: &Kernel) -> Result<Mounted> {
         kernel.apply(config.specs.clone(), Duration::ZERO).await?;
         Ok(Mounted::new(self, config, kernel.clone()))
@@ -138,59 +116,14 @@ impl Loader {
 
     /// Reads, compiles and checks one plugin's `entry`, apart from the config.
     async fn load_one(&self, entry: Value) -> Result<Arc<Spec>> {
-        let (sources, mut inputs) =
-            (Sources { entries: vec![entry], ..Sources::default() }, Inputs::default());
-        let entries = sources.plugins(&mut inputs, &self.machine.workspace)?;
-        let resolved =
-            self.resolve(&entries, &mut inputs, &self.resolver.library.batch(&())).await?;
+        let mut load = Load::new(self);
+        load.parse(&Sources { entries: vec![entry], ..Sources::default() })?;
+        load.read_plugins()?;
+        self.admit_save(&load.inputs)?;
+        let resolved = load.resolve(&self.resolver.library.batch(&())).await?;
         let [Resolved { spec, .. }] = &resolved[..] else {
             bail!("the entry must be one enabled plugin")
         };
-        self.admit_save(&inputs).map(|()| spec.clone())
-    }
-
-    async fn resolve(
-        &self,
-        entries: &[Entry],
-        inputs: &mut Inputs,
-        batch: &Batch<'_>,
-    ) -> Result<Vec<Resolved>> {
-        let mut binaries = HashMap::new();
-        for entry in entries {
-            for (name, node) in entry.plugins() {
-                let found = self.resolver.library.find(name, &node.place, inputs, &mut binaries);
-                found.with_context(|| entry.at(node))?;
-            }
-        }
-        let resolved = try_join_all(
-            entries.iter().map(|entry| self.resolver.resolve(entry, &binaries, batch, None)),
-        )
-        .await?;
-        if let Some(name) = inputs.variables.iter().find(|name| self.machine.is_secret(name)) {
-            bail!(
-                "${{{name}}} would hand a credential to a plugin. The host adds it to requests by itself"
-            );
-        }
-        let folders = resolved.iter().flat_map(|entry| entry.grants.folders());
-        inputs.folders = folders.map(|folder| (folder.path.clone(), folder.real.clone())).collect();
-        Ok(resolved)
-    }
-
-    async fn load_from(&self, inputs: &mut Inputs, progress: &dyn Progress) -> Result<Config> {
-        let mut entries = self.sources.plugins(inputs, &self.machine.workspace)?;
-        let is_lasting =
-            |name: &str| self.resolver.library.native(name).is_some_and(|native| native.lasting);
-        entries.retain(|entry| !(self.sources.one_job && is_lasting(entry.name())));
-        let batch = self.resolver.library.batch(progress);
-        let resolved = self.resolve(&entries, inputs, &batch).await?;
-        batch.finish();
-        let specs = resolved.iter().map(|entry| &entry.spec).chain(&self.sources.natives);
-        let specs: Vec<_> = specs.cloned().collect();
-        let providers = kernel::check(specs.clone()).map_err(|conflict| {
-            let entry = entries.iter().find(|entry| *entry.id == *conflict.entry);
-            anyhow::Error::new(conflict)
-                .context(entry.map(|e| e.place.to_string()).unwrap_or_default())
-        })?;
-        Ok(Config { entries: resolved, providers, specs, inputs: inputs.clone() })
+        self.admit_save(&load.inputs).map(|()| spec.clone())
     }
 }

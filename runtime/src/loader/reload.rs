@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use serde_json::{Value, json};
-use tokio::{sync::Mutex, task::AbortHandle};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::{Config, Loader, Sources, hmr};
 use crate::kernel::{Id, Json, Kernel, Spec, State, Status};
@@ -20,7 +21,8 @@ const SAVED: &str = "internal/save";
 pub struct Mounted {
     running: Arc<Mutex<Running>>,
     kernel: Kernel,
-    on_save: AbortHandle,
+    /// Ends the reload that is under way, and the watching for saves.
+    stop: CancellationToken,
 }
 
 struct Running {
@@ -32,19 +34,29 @@ struct Running {
 impl Mounted {
     pub(super) fn new(loader: Loader, config: Config, kernel: Kernel) -> Self {
         let running = Arc::new(Mutex::new(Running { loader, config, kernel: kernel.clone() }));
-        Self { on_save: tokio::spawn(on_save(running.clone())).abort_handle(), running, kernel }
+        let stop = CancellationToken::new();
+        tokio::spawn(stop.clone().run_until_cancelled_owned(on_save(running.clone())));
+        Self { running, kernel, stop }
     }
 
     /// Loads again after `change`, and applies that. On an error, sources and tree stay as they were.
+    ///
+    /// A reload that has begun runs to its end even if this future is dropped.
     pub async fn reload(&self, change: impl FnOnce(&mut Sources) -> Result<()>) -> Result<()> {
-        let running = &mut *self.running.lock().await;
-        let before = running.loader.sources.clone();
-        let outcome = async {
-            change(&mut running.loader.sources)?;
-            let config = running.load().await?;
-            running.replace(config, hmr::DRAIN).await
+        let mut running = self.running.clone().lock_owned().await;
+        let mut sources = running.loader.sources.clone();
+        change(&mut sources)?;
+        let transaction = async move {
+            let before = std::mem::replace(&mut running.loader.sources, sources);
+            let outcome = match running.load().await {
+                Ok(config) => running.replace(config, hmr::DRAIN).await,
+                Err(error) => Err(error),
+            };
+            outcome.map(drop).inspect_err(|_| running.loader.sources = before)
         };
-        outcome.await.map(drop).inspect_err(|_| running.loader.sources = before)
+        let outcome =
+            tokio::spawn(self.stop.clone().run_until_cancelled_owned(transaction)).await?;
+        outcome.context("the runtime has shut down")?
     }
 
     /// Reads, compiles and checks one plugin's `entry`, and mounts nothing.
@@ -54,7 +66,7 @@ impl Mounted {
 
     /// Stops applying saves, and shuts the kernel down.
     pub async fn shutdown(self) {
-        self.on_save.abort();
+        self.stop.cancel();
         self.kernel.shutdown().await;
     }
 }
@@ -107,8 +119,7 @@ async fn on_save(running: Arc<Mutex<Running>>) {
 
 impl Running {
     async fn load(&self) -> Result<Config> {
-        let config = self.loader.load(&()).await?;
-        self.loader.admit_save(&config.inputs).map(|()| config)
+        self.loader.load_save().await
     }
 
     /// Returns what changed, in words. If anything newly fails to start, the old config comes back.

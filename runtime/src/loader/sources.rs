@@ -97,4 +97,6 @@ pub struct Override {
     pub value: Value,
     /// A config key that is dropped if this one changes.
     pub voids: Option<&'static str>,
+    /// Whether to change the first entry that has one of the `names`, whatever its id, or else nothing.
+    pub is_optional: bool,
 }

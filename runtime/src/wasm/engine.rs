@@ -12,16 +12,14 @@ use tokio::{
     sync::{OnceCell, Semaphore},
     task::spawn_blocking,
 };
-use wasmparser::{CanonicalFunction, CanonicalOption, Parser, Payload};
 use wasmtime::component::{Component, HasSelf, Linker};
 
 use super::{
-    Code, Guest, StoreData, bindings,
+    Code, Guest, StoreData, address_space, bindings,
     cache::{Cache, Facts},
-    compiler::{self, componentize},
     cpu::Ticker,
-    docs,
     pool::Pool,
+    worker,
 };
 
 /// A component, or a core module with its WIT embedded, as wit-bindgen leaves it.
@@ -32,8 +30,15 @@ pub struct Binary {
     pub bytes: Cow<'static, [u8]>,
     /// The SHA-256 of `bytes`, in hex.
     pub digest: String,
-    /// For a built-in, the machine code that takes the place of `bytes`.
+    /// For a built-in, the machine code that was made from `bytes` at build time.
     pub(crate) precompiled: Option<&'static [u8]>,
+}
+
+impl Binary {
+    /// The machine code that it came with, if this process can run that.
+    pub(crate) fn machine_code(&self) -> Option<&'static [u8]> {
+        self.precompiled.filter(|_| !address_space::is_limited())
+    }
 }
 
 /// The compiler, its cache, and the host's imports.
@@ -45,6 +50,8 @@ pub struct Engine<T: StoreData> {
     nothing: T::Grants,
     /// One for each core. More threads would only take more memory.
     threads: Semaphore,
+    /// Each compiler uses every core, and a second one fills the gaps that the first leaves.
+    compilers: Semaphore,
 }
 
 /// A wasmtime engine, with the host's own imports defined for it.
@@ -58,14 +65,15 @@ impl<T: StoreData> Engine<T> {
     /// Keeps compiled code in the folder `cache`, which is created if need be.
     /// Manifests run with the grants in `nothing`.
     pub fn new(cache: &Path, nothing: T::Grants) -> Result<Arc<Self>> {
-        let engine =
-            wasmtime::Engine::new(&compiler::settings()).map_err(|error| anyhow!("{error:#}"))?;
+        let engine = wasmtime::Engine::new(&address_space::settings())
+            .map_err(|error| anyhow!("{error:#}"))?;
         let ticker = Arc::new(Ticker::start()?);
         Ok(Arc::new(Self {
             cache: Cache::open(cache, &engine)?,
             on_demand: Host::new(engine, &ticker),
             pooled: OnceCell::new(),
             threads: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
+            compilers: Semaphore::new(2),
             ticker,
             nothing,
         }))
@@ -92,9 +100,16 @@ impl<T: StoreData> Engine<T> {
     /// Compiles `binary`, asks it for its manifest, and caches both.
     pub async fn compile(self: &Arc<Self>, binary: Arc<Binary>) -> Result<(Arc<Code<T>>, String)> {
         let (name, digest) = (binary.name.clone(), binary.digest.clone());
+        let (machine_code, facts): (Cow<[u8]>, _) = match binary.machine_code() {
+            // A built-in is made with the SDK, which never blocks and leaves no comments.
+            Some(code) => (code.into(), Facts::default()),
+            None => {
+                let _core = self.compilers.acquire().await?;
+                worker::compile(&binary.bytes).await.map(|(code, facts)| (code.into(), facts))?
+            }
+        };
         let code = self.aside(move |this| {
-            let (component, facts) = this.on_demand.compile(&binary)?;
-            this.link(&this.on_demand, &component, facts)
+            this.link(&this.on_demand, &this.on_demand.load(&machine_code)?, facts)
         });
         let code = code.await?;
         let manifest =
@@ -161,32 +176,9 @@ impl<T: StoreData> Host<T> {
         Self { engine, linkers: Default::default() }
     }
 
-    /// The facts lack the manifest.
-    fn compile(&self, binary: &Binary) -> Result<(Component, Facts)> {
-        if let Some(code) = binary.precompiled {
-            // A built-in is made with the SDK, which never blocks and leaves no comments.
-            return Ok((self.load(code)?, Facts::default()));
-        }
-        if Parser::is_core_wasm(&binary.bytes) {
-            wasmtime::Module::validate(&self.engine, &binary.bytes)
-                .map_err(|error| anyhow!("it is not a whole, valid module: {error:#}"))?;
-        }
-        let bytes = componentize(&binary.bytes)?;
-        let component = Component::from_binary(&self.engine, &bytes)
-            .map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
-        Ok((
-            component,
-            Facts {
-                manifest: String::new(),
-                blocking: is_blocking(&bytes)?,
-                docs: docs::read(&bytes),
-            },
-        ))
-    }
-
     /// `code` must come from this program's own compiler.
     fn load(&self, code: &[u8]) -> Result<Component> {
-        // SAFETY: it is part of our binary, or was serialized a moment ago.
+        // SAFETY: it is part of our binary, or our own compiler made it a moment ago.
         #[expect(unsafe_code, reason = "wasmtime cannot verify machine code")]
         unsafe { Component::deserialize(&self.engine, code) }.map_err(|error| anyhow!("{error:#}"))
     }
@@ -200,19 +192,4 @@ impl<T: StoreData> Host<T> {
         });
         linker.clone().map_err(anyhow::Error::msg)
     }
-}
-
-/// Whether the component can only wait for its imports by blocking.
-fn is_blocking(bytes: &[u8]) -> Result<bool> {
-    for payload in Parser::new(0).parse_all(bytes) {
-        let Payload::ComponentCanonicalSection(functions) = payload? else { continue };
-        for function in functions {
-            if let CanonicalFunction::Lower { options, .. } = function?
-                && options.contains(&CanonicalOption::Async)
-            {
-                return Ok(false);
-            }
-        }
-    }
-    Ok(true)
 }

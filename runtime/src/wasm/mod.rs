@@ -3,6 +3,7 @@
 //! An [`Engine`] turns a binary into [`Code`], and [`Code::plugin`] into something that the kernel
 //! can start. What a guest can reach beyond the kernel is up to the [`StoreData`] type.
 
+mod address_space;
 mod api;
 pub(crate) mod bindings;
 mod cache;
@@ -25,10 +26,10 @@ mod native;
 mod parcel;
 mod pool;
 mod provider;
-
 mod running;
 mod signature;
 mod value;
+mod worker;
 
 pub use self::{
     code::Code,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 
-use super::compiler;
+use super::{address_space, compiler};
 
 /// How often some code must have been started, for the next start to use the pool.
 pub(super) const WORTH_IT: usize = 32;
@@ -28,6 +28,9 @@ pub(super) struct Pool {
 impl Pool {
     /// None where the address space cannot be had.
     pub fn new() -> Option<Self> {
+        if address_space::is_limited() {
+            return None;
+        }
         let mut pool = PoolingAllocationConfig::new();
         pool.total_component_instances(INSTANCES)
             .total_memories(INSTANCES)
