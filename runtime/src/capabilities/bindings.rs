@@ -5,7 +5,7 @@
 wasmtime::component::bindgen!({
     path: ["../wit/kernel", "../wit/host"],
     world: "cordis:host/imports",
-    imports: { default: trappable },
+    imports: { "cordis:host/process.spawn": async | trappable, default: trappable },
     with: {
         "cordis:kernel/types": crate::wasm::bindings::types,
         "cordis:kernel/effects": crate::wasm::bindings::effects,

@@ -1,27 +1,56 @@
 //! The running tree, drawn for people and for programs.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     fmt::Write,
+    sync::Arc,
 };
 
 pub use super::bindings::graph::Format;
 use super::{Sandbox, bindings::graph};
 use crate::{
-    kernel::{Id, Node, State},
+    kernel::{Id, Kernel, Node, Result, Spec, State, Status},
     wasm::bindings::{Reply, reply},
 };
 
 /// A longer chain of dependents is not indented any further.
 const MAX_INDENT: usize = 16;
 
-impl graph::Host for Sandbox {
-    fn describe(&mut self, format: Format) -> Reply<String> {
+impl Sandbox {
+    fn visible_kernel(&self) -> Result<&Kernel> {
         if !self.granted.graph {
-            return reply(Err(self.deny("see the other plugins", "graph: true")));
+            return Err(self.deny("see the other plugins", "graph: true"));
         }
-        reply(Ok(draw(&self.guest.scope.kernel().graph(), format)))
+        Ok(self.guest.scope.kernel())
     }
+}
+
+impl graph::Host for Sandbox {
+    fn consumers(&mut self, service: String) -> Reply<Vec<graph::Consumer>> {
+        let describe = |(status, spec): (Status, Arc<Spec>)| graph::Consumer {
+            id: status.id.to_string(),
+            down: (status.state != State::Active)
+                .then(|| status.reason.unwrap_or_else(|| format!("it is {}", status.state))),
+            position: status.position.try_into().unwrap_or(u32::MAX),
+            realms: spec.realms.clone(),
+            origins: origins(&spec),
+        };
+        let found = self.visible_kernel().map(|k| k.consumers(self.guest.scope.id(), &service));
+        reply(found.map(|found| found.into_iter().map(describe).collect()))
+    }
+
+    fn describe(&mut self, format: Format) -> Reply<String> {
+        reply(self.visible_kernel().map(|kernel| draw(&kernel.graph(), format)))
+    }
+}
+
+fn origins(spec: &Spec) -> Vec<String> {
+    let grants: serde_json::Value = spec.grants.parse().unwrap_or_default();
+    let urls = grants["http"].as_array().into_iter().flatten().filter_map(|g| g["url"].as_str());
+    let origin = |url: &str| {
+        url::Url::parse(url).map_or_else(|_| url.into(), |url| url.origin().ascii_serialization())
+    };
+    urls.map(origin).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// The text ends with a line break.

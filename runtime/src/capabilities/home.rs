@@ -1,9 +1,15 @@
 //! Where the program keeps its own state.
 
-use std::path::{self, PathBuf};
+use std::{
+    fs::DirBuilder,
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{self, Path, PathBuf},
+};
 
 use anyhow::{Context as _, Result};
 use directories::ProjectDirs;
+use tempfile::NamedTempFile;
 
 /// The program's own folders. They are absolute, and need not exist yet.
 #[derive(Clone, Debug)]
@@ -39,4 +45,18 @@ impl Home {
     pub(crate) fn trust(&self) -> PathBuf {
         self.data.join("trust")
     }
+}
+
+/// Creates `folder` and those above it, for the user alone.
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Creates or replaces the file at `path` all at once, for the user alone. It is not synced.
+pub(crate) fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    create_private(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    Ok(file.persist(path).map(drop)?)
 }

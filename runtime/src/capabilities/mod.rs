@@ -8,11 +8,14 @@ mod credentials;
 mod env;
 pub mod folder;
 pub mod fs;
+mod git;
 pub mod graph;
 mod home;
 pub mod http;
+mod index;
 pub mod mount;
 pub mod process;
+mod program;
 mod sandbox;
 pub mod source;
 pub mod terminal;
@@ -23,6 +26,7 @@ use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use parking_lot::RwLock;
 
+pub(crate) use self::home::write_private;
 pub use self::{home::Home, sandbox::Sandbox};
 use self::{terminal::Terminal, trust::Trust};
 
@@ -37,6 +41,8 @@ pub struct Machine {
     /// Which configs the user has agreed to.
     pub trust: Arc<Trust>,
     clients: http::Clients,
+    index: index::Index,
+    git_configs: git::Parser,
     /// The variables that hold a credential. A name stays here after its entry is gone.
     secrets: RwLock<HashSet<String>>,
 }
@@ -44,13 +50,15 @@ pub struct Machine {
 impl Machine {
     /// `workspace` must be absolute.
     pub fn new(workspace: PathBuf, home: Home, terminal: Arc<Terminal>) -> Arc<Self> {
-        let (clients, secrets) = Default::default();
+        let (clients, index, git_configs, secrets) = Default::default();
         Arc::new(Self {
             trust: Trust::new(home.trust()),
             workspace,
             home,
             terminal,
             clients,
+            index,
+            git_configs,
             secrets,
         })
     }

@@ -75,7 +75,10 @@ impl StoreData for Sandbox {
             .map(|grant| fs::Folder::open(grant, &granted.machine.home))
             .collect::<Result<_>>()?;
         let wasi = wasi.then(|| Wasi::new(&guest, granted, &openings).map(Box::new)).transpose()?;
-        Ok(Self { guest, granted: granted.clone(), folders, scratch: None, wasi, openings })
+        let sandbox =
+            Self { guest, granted: granted.clone(), folders, scratch: None, wasi, openings };
+        sandbox.check_after_crash();
+        Ok(sandbox)
     }
 
     fn guest(&mut self) -> &mut Guest {

@@ -17,10 +17,11 @@ use super::{
 };
 use crate::{
     capabilities::{
-        Sandbox,
+        Machine, Sandbox,
         bindings::fs,
+        git,
         sandbox::{Api, Opening, share},
-        trust::{Trust, Window},
+        trust::Window,
     },
     kernel::Wait,
     wasm::{
@@ -51,10 +52,12 @@ pub(super) fn open(
     path: String,
     mode: Mode,
     opening: Opening,
-    trust: &Arc<Trust>,
+    machine: &Machine,
 ) -> io::Result<File> {
     let (spot, mut windows) = (place.spot()?, Vec::new());
+    let trust = &machine.trust;
     if mode != Mode::Read {
+        git::refuse_write(machine, &place.folder.grant.path.real, &spot.real)?;
         windows.push(trust.open_window(vec![spot.real.clone()])?);
     }
     let file = spot.open(match mode {

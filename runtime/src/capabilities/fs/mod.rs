@@ -5,6 +5,8 @@ mod grant;
 mod place;
 mod replace;
 mod search;
+mod secrets;
+mod walk;
 
 use std::io::{self, ErrorKind};
 
@@ -19,8 +21,8 @@ pub use self::{
 };
 use self::{place::Place, search::Search};
 use super::{
-    Sandbox,
-    bindings::fs::{self, Hit, Item, Kind, Metadata, Mode, Query},
+    Machine, Sandbox,
+    bindings::fs::{self, Findings, Hit, Item, Kind, Metadata, Mode, Query, SkipReason, Skipped},
     sandbox::{Api, with},
 };
 use crate::{
@@ -33,14 +35,14 @@ use crate::{
 
 const MAX_ITEMS: usize = 200_000;
 
-fn stat(place: Place) -> io::Result<Option<Metadata>> {
+fn stat(place: &Place, _: &Machine) -> io::Result<Option<Metadata>> {
     match place.spot() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         spot => spot?.stat(),
     }
 }
 
-fn read_dir(place: Place) -> io::Result<Vec<Item>> {
+fn read_dir(place: &Place, _: &Machine) -> io::Result<Vec<Item>> {
     let mut items = Vec::new();
     for item in Dir::from_std_file(place.spot()?.open(OFlags::DIRECTORY)?).entries()? {
         let item = item?;
@@ -81,23 +83,24 @@ async fn on_path<R: Send + 'static>(
     accessor: &Accessor<Sandbox, Api>,
     path: &str,
     access: Access,
-    work: impl FnOnce(Place) -> io::Result<R> + Send + 'static,
+    work: impl FnOnce(&Place, &Machine) -> io::Result<R> + Send + 'static,
 ) -> Result<R> {
     let place = with(accessor, |sandbox| sandbox.place(path, access))?;
-    on_disk(ask(accessor, Wait::Working), path, move || work(place)).await
+    let machine = with(accessor, |sandbox| sandbox.granted.machine.clone());
+    on_disk(ask(accessor, Wait::Working), path, move || work(&place, &machine)).await
 }
 
 /// Unlike other work on the disk, a search ends when its call is cancelled.
-async fn on_query<R: Send + 'static>(
+async fn scan(
     accessor: &Accessor<Sandbox, Api>,
     query: Query,
-    work: impl FnOnce(Search) -> io::Result<R> + Send + 'static,
-) -> Result<R> {
+    pattern: Option<String>,
+) -> Result<Findings> {
     let (path, entered) = (query.path.clone(), ask(accessor, Wait::Working)?);
     let place = with(accessor, |sandbox| sandbox.place(&path, Access::Read))?;
     let workspace = with(accessor, |sandbox| sandbox.granted.machine.workspace.clone());
     let (call, watched) = (entered.clone(), entered.clone());
-    let search = move || work(Search::new(place, query, &workspace, watched)?);
+    let search = move || Search::new(place, query, &workspace, watched)?.run(pattern.as_deref());
     call.cancellable(on_disk(Ok(entered), &path, search)).await?
 }
 
@@ -122,12 +125,11 @@ impl fs::HostWithStore<Sandbox> for Api {
         mode: Mode,
     ) -> Reply<Resource<File>> {
         let access = if mode == Mode::Read { Access::Read } else { Access::Write };
-        let trust = with(accessor, |sandbox| sandbox.granted.machine.trust.clone());
         let file = async {
             let (opening, name) =
                 (with(accessor, |sandbox| sandbox.openings.take())?, path.clone());
-            on_path(accessor, &path, access, move |place| {
-                file::open(&place, name, mode, opening, &trust)
+            on_path(accessor, &path, access, move |place, machine| {
+                file::open(place, name, mode, opening, machine)
             })
             .await
         };
@@ -149,13 +151,14 @@ impl fs::HostWithStore<Sandbox> for Api {
         content: Vec<u8>,
         expected: Option<String>,
     ) -> Reply<Metadata> {
-        let trust = with(accessor, |sandbox| sandbox.granted.machine.trust.clone());
-        let replace = move |place| replace::replace(&place, &content, expected, &trust);
+        let replace =
+            move |place: &_, machine: &_| replace::replace(place, &content, expected, machine);
         reply(on_path(accessor, &path, Access::Write, replace).await)
     }
 
     async fn find(accessor: &Accessor<Sandbox, Self>, query: Query) -> Reply<Vec<String>> {
-        reply(on_query(accessor, query, |search| Ok(search.paths())).await)
+        let found = scan(accessor, query, None).await;
+        reply(found.map(|found| found.hits.into_iter().map(|hit| hit.path).collect()))
     }
 
     async fn search(
@@ -163,6 +166,40 @@ impl fs::HostWithStore<Sandbox> for Api {
         query: Query,
         pattern: String,
     ) -> Reply<Vec<Hit>> {
-        reply(on_query(accessor, query, move |search| search.lines(&pattern)).await)
+        reply(scan(accessor, query, Some(pattern)).await.map(|found| found.hits))
+    }
+
+    async fn scan(
+        accessor: &Accessor<Sandbox, Self>,
+        query: Query,
+        pattern: Option<String>,
+    ) -> Reply<Findings> {
+        reply(scan(accessor, query, pattern).await)
+    }
+
+    async fn resolve(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<String> {
+        let real = on_path(accessor, &path, Access::Read, |place, _| place.real()).await;
+        reply(real.map(|real| real.display().to_string()))
+    }
+
+    async fn holds_secrets(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<bool> {
+        let found = on_path(accessor, &path, Access::Read, |place, _| secrets::secret_file(place));
+        reply(found.await.map(|found| found.is_some()))
+    }
+
+    async fn secret_files(
+        accessor: &Accessor<Sandbox, Self>,
+        folder: String,
+    ) -> Reply<Vec<Metadata>> {
+        reply(on_path(accessor, &folder, Access::Read, secrets::secret_files).await)
+    }
+
+    async fn tracked(
+        accessor: &Accessor<Sandbox, Self>,
+        folder: String,
+        texts: Vec<String>,
+    ) -> Reply<Vec<bool>> {
+        let tracked = move |place: &_, machine: &_| secrets::tracked(place, &texts, machine);
+        reply(on_path(accessor, &folder, Access::Read, tracked).await)
     }
 }

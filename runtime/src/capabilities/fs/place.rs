@@ -1,6 +1,6 @@
 //! From a guest's path to a name in an open folder.
 //!
-//! A path only picks one of the granted folders. cap-std follows its links, none of which may lead
+//! A path only picks one of the granted folders. Its links are followed one by one, and none may lead
 //! out. The result is checked and then opened with no link followed, so nothing can be swapped in
 //! between the check and the use.
 
@@ -9,33 +9,37 @@ use std::{
     fs::{DirBuilder, File},
     io::{self, ErrorKind},
     os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     sync::Arc,
 };
 
 use cap_std::fs::{Dir, MetadataExt};
+use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
 
 use super::{Access, Grant, Metadata, failure, kind};
 use crate::{
     capabilities::{
         Home, Sandbox,
-        folder::{Pinned, normalize},
+        folder::{Pinned, normalize, resolve},
     },
     kernel::Result,
 };
 
+/// As on Linux.
+const MAX_LINKS: usize = 40;
+
 /// A granted folder, held open so that replacing it with a link changes nothing.
 pub struct Folder {
-    grant: Grant,
-    dir: Dir,
+    pub(super) grant: Grant,
+    dir: Mutex<Arc<Dir>>,
     hidden: Vec<PathBuf>,
 }
 
 /// A path that a guest was allowed to name.
 pub(super) struct Place {
     pub folder: Arc<Folder>,
-    inside: PathBuf,
+    pub inside: PathBuf,
 }
 
 /// Where a [`Place`] led. Nothing need have that name yet.
@@ -65,15 +69,32 @@ impl Sandbox {
 
 impl Folder {
     pub fn open(grant: &Grant, home: &Home) -> Result<Arc<Self>> {
-        let open = || {
-            if grant.access == Access::Write {
-                DirBuilder::new().recursive(true).mode(0o700).create(grant.path.unmoved()?)?;
-            }
-            Dir::open_ambient_dir(grant.path.unmoved()?, cap_std::ambient_authority())
-        };
-        let dir =
-            open().map_err(|error| failure(&grant.path.path.display().to_string(), &error))?;
-        Ok(Arc::new(Self { grant: grant.clone(), dir, hidden: grant.hidden(home) }))
+        let dir = open_granted(grant)
+            .map_err(|error| failure(&grant.path.path.display().to_string(), &error))?;
+        Ok(Arc::new(Self {
+            grant: grant.clone(),
+            dir: Mutex::new(dir),
+            hidden: grant.hidden(home),
+        }))
+    }
+
+    /// The folder itself. If it has been deleted, it is opened anew by its path.
+    fn dir(&self) -> io::Result<Arc<Dir>> {
+        let mut dir = self.dir.lock();
+        if dir.dir_metadata()?.nlink() == 0 {
+            *dir = open_granted(&self.grant)?;
+        }
+        Ok(dir.clone())
+    }
+
+    /// The part of an absolute path that is inside the folder.
+    fn relative(&self, path: &Path) -> Option<PathBuf> {
+        let Pinned { path: named, real } = &self.grant.path;
+        let direct = path.strip_prefix(real).or_else(|_| path.strip_prefix(named));
+        direct
+            .map(Path::to_owned)
+            .or_else(|_| resolve(path).strip_prefix(real).map(Path::to_owned))
+            .ok()
     }
 
     pub(super) fn hides(&self, real: &Path) -> bool {
@@ -87,7 +108,7 @@ impl Folder {
             let why = "it is among the runtime's state or the user's credentials (hideSecrets)";
             return Err(io::Error::new(ErrorKind::PermissionDenied, why));
         }
-        let (mut parent, mut steps) = (self.dir.try_clone()?, inside.iter());
+        let (mut parent, mut steps) = (self.dir()?.try_clone()?, inside.iter());
         let name = steps.next_back().unwrap_or(".".as_ref()).to_owned();
         for step in steps {
             // If this fails for any reason but that the folder is there, the next line says why.
@@ -101,20 +122,55 @@ impl Folder {
     }
 }
 
+fn open_granted(grant: &Grant) -> io::Result<Arc<Dir>> {
+    if grant.access == Access::Write {
+        DirBuilder::new().recursive(true).mode(0o700).create(grant.path.unmoved()?)?;
+    }
+    Dir::open_ambient_dir(grant.path.unmoved()?, cap_std::ambient_authority()).map(Arc::new)
+}
+
 impl Place {
-    /// The absolute path, with the links followed in as much of it as exists.
+    /// The absolute path with all links followed, even one whose target does not exist.
     pub fn real(&self) -> io::Result<PathBuf> {
-        let Folder { grant, dir, .. } = &*self.folder;
-        for start in self.inside.ancestors() {
-            match dir.canonicalize(Path::new(".").join(start)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                found => {
-                    let rest = self.inside.strip_prefix(start).map_err(io::Error::other)?;
-                    return Ok(normalize(&grant.path.real.join(found?).join(rest)));
+        let (dir, root) = (self.folder.dir()?, &self.folder.grant.path.real);
+        let (mut done, mut rest, mut links) = (PathBuf::new(), self.inside.clone(), 0);
+        loop {
+            let mut parts = rest.components();
+            let Some(part) = parts.next() else { return Ok(normalize(&root.join(done))) };
+            let after = parts.as_path().to_owned();
+            let next = match part {
+                Component::CurDir => after,
+                Component::ParentDir if done.pop() => after,
+                Component::Normal(name) => match dir.read_link_contents(done.join(name)) {
+                    Ok(target) => {
+                        links += 1;
+                        target.join(after)
+                    }
+                    // It is no link. Whatever else is wrong with it, opening it will say.
+                    Err(_) => {
+                        done.push(name);
+                        after
+                    }
+                },
+                // An absolute link, or one that climbs out, is fine if it comes back in.
+                _ => {
+                    let why = "a link in the path leads outside the granted folder";
+                    let outside = io::Error::new(ErrorKind::PermissionDenied, why);
+                    links += 1;
+                    let full = if rest.is_absolute() {
+                        rest.clone()
+                    } else {
+                        resolve(&root.join("..")).join(after)
+                    };
+                    done.clear();
+                    self.folder.relative(&full).ok_or(outside)?
                 }
+            };
+            if links > MAX_LINKS {
+                return Err(rustix::io::Errno::LOOP.into());
             }
+            rest = next;
         }
-        Err(ErrorKind::NotFound.into())
     }
 
     pub fn spot(&self) -> io::Result<Spot> {

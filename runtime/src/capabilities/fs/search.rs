@@ -1,6 +1,4 @@
 //! Finds files and lines, with ripgrep's libraries and on all cores.
-//!
-//! The walk goes by path, so it only makes suggestions. Each is opened through the granted folder.
 
 use std::{
     fs::File,
@@ -16,22 +14,22 @@ use std::{
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
-use ignore::{
-    WalkBuilder, WalkState,
-    overrides::{Override, OverrideBuilder},
-};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
+use ignore::overrides::OverrideBuilder;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 
 use super::{
-    Folder, Hit, Kind, Query,
+    Findings, Folder, Hit, Kind, Query, SkipReason, Skipped,
     place::{Place, Spot},
+    secrets,
+    walk::{Skip, walk},
 };
 use crate::{capabilities::folder::resolve, kernel::Call};
 
 const MAX_LIMIT: usize = 100_000;
-const MAX_FILES: usize = 2_000_000;
+/// How many of the paths that were passed over are named, for each reason.
+const EXAMPLES: usize = 5;
 /// What is shown of a line, and how much of that comes before the match.
 const SHOWN: usize = 500;
 const LEAD: usize = 100;
@@ -42,6 +40,9 @@ pub(super) struct Search {
     folder: Arc<Folder>,
     /// Sorted.
     files: Vec<PathBuf>,
+    skipped: Mutex<Vec<Skip>>,
+    /// Whether the one file was named by a link called `.env`.
+    is_named_secret: bool,
     limit: usize,
     workspace: PathBuf,
     call: Call,
@@ -50,29 +51,49 @@ pub(super) struct Search {
 impl Search {
     pub fn new(place: Place, query: Query, workspace: &Path, call: Call) -> io::Result<Self> {
         let spot = place.spot()?;
-        let files = match spot.stat()?.ok_or(io::ErrorKind::NotFound)?.kind {
+        let (files, skipped) = match spot.stat()?.ok_or(io::ErrorKind::NotFound)?.kind {
             Kind::Directory => {
                 let mut glob = OverrideBuilder::new(&spot.real);
                 let added = query.glob.iter().try_for_each(|line| glob.add(line).map(drop));
                 let glob = added.and_then(|()| glob.build()).map_err(io::Error::other)?;
                 walk(&place.folder, &spot.real, &glob, &call)?
             }
-            _ => vec![spot.real],
+            _ => (vec![spot.real.clone()], Vec::new()),
         };
         let (limit, workspace) = (MAX_LIMIT.min(query.limit as usize), resolve(workspace));
-        Ok(Self { folder: place.folder, files, limit, workspace, call })
+        let is_named_secret = matches!(secrets::secret_file(&place), Ok(Some(_)));
+        let (folder, skipped) = (place.folder, skipped.into());
+        Ok(Self { folder, files, skipped, is_named_secret, limit, workspace, call })
     }
 
-    pub fn paths(&self) -> Vec<String> {
+    /// The lines that match `pattern`, or with none the files, and what was passed over.
+    pub fn run(self, pattern: Option<&str>) -> io::Result<Findings> {
+        let hits = pattern.map_or_else(|| Ok(self.paths()), |pattern| self.lines(pattern))?;
+        let mut skipped = std::mem::take(&mut *self.skipped.lock());
+        skipped.sort_unstable_by(|a, b| (a.reason as u8, &a.path).cmp(&(b.reason as u8, &b.path)));
+        let name = |skip: &Skip| self.name(&skip.path) + if skip.is_folder { "/" } else { "" };
+        let summary = |skips: &[Skip]| Skipped {
+            reason: skips[0].reason,
+            count: skips.len() as u64,
+            examples: skips.iter().take(EXAMPLES).map(name).collect(),
+        };
+        Ok(Findings {
+            hits,
+            skipped: skipped.chunk_by(|a, b| a.reason == b.reason).map(summary).collect(),
+        })
+    }
+
+    fn paths(&self) -> Vec<Hit> {
+        let hit = |path: &PathBuf| Hit { path: self.name(path), line: 0, text: String::new() };
         let is_inside = |path: &&PathBuf| {
             let found = self.folder.descend(path.to_path_buf(), false).and_then(|spot| spot.stat());
             matches!(found, Ok(Some(_)))
         };
-        self.files.iter().filter(is_inside).take(self.limit).map(|path| self.name(path)).collect()
+        self.files.iter().filter(is_inside).take(self.limit).map(hit).collect()
     }
 
     /// Files are handed out in order, so stopping at the limit leaves no gap before it.
-    pub fn lines(&self, pattern: &str) -> io::Result<Vec<Hit>> {
+    fn lines(&self, pattern: &str) -> io::Result<Vec<Hit>> {
         let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(pattern);
         let matcher = matcher.map_err(io::Error::other)?;
         let (next, count, found) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(vec![]));
@@ -88,9 +109,15 @@ impl Search {
                 let Some(path) = self.files.get(at) else { break };
                 let mut hits = Vec::new();
                 // A file that has gone or cannot be read is no reason to give up on the rest.
-                let _ = self
+                let scanned = self
                     .open(path, &mut last)
                     .and_then(|file| self.scan(&mut searcher, &matcher, (path, file), &mut hits));
+                let reason = scanned.unwrap_or_else(|error| {
+                    (error.kind() != io::ErrorKind::NotFound).then_some(SkipReason::Unreadable)
+                });
+                if let Some(reason) = reason {
+                    self.skipped.lock().push(Skip { reason, path: path.clone(), is_folder: false });
+                }
                 count.fetch_add(hits.len(), Relaxed);
                 found.lock().extend(hits.into_iter().map(|hit| (at, hit)));
             }
@@ -118,18 +145,22 @@ impl Search {
         last.insert(spot).open(OFlags::RDONLY)
     }
 
+    /// Returns why the file was not searched to its end, if it was not.
     fn scan(
         &self,
         searcher: &mut Searcher,
         matcher: &RegexMatcher,
         (path, file): (&Path, File),
         hits: &mut Vec<Hit>,
-    ) -> io::Result<()> {
-        let sink = sinks::Lossy(|line, text| {
-            hits.push(Hit { path: self.name(path), line, text: excerpt(matcher, text) });
-            Ok(hits.len() < self.limit)
-        });
-        searcher.search_reader(matcher, file, sink)
+    ) -> io::Result<Option<SkipReason>> {
+        if self.folder.grant.hide_secrets
+            && (self.is_named_secret || secrets::is_secret(path, &file)?)
+        {
+            return Ok(Some(SkipReason::Secret));
+        }
+        let mut sink = Collector { search: self, matcher, path, hits, is_binary: false };
+        searcher.search_reader(matcher, file, &mut sink)?;
+        Ok(sink.is_binary.then_some(SkipReason::Binary))
     }
 
     fn name(&self, path: &Path) -> String {
@@ -137,30 +168,29 @@ impl Search {
     }
 }
 
-fn walk(folder: &Folder, root: &Path, glob: &Override, call: &Call) -> io::Result<Vec<PathBuf>> {
-    // In a repository, Git's rules end at its top. Elsewhere a `.gitignore` still says what to skip.
-    let in_repository = root.ancestors().any(|above| above.join(".git").exists());
-    let files = Mutex::new(Vec::new());
-    WalkBuilder::new(root).hidden(false).require_git(in_repository).build_parallel().run(|| {
-        Box::new(|entry| {
-            let Ok(entry) = entry else { return WalkState::Continue };
-            if entry.file_name() == ".git" || folder.hides(entry.path()) {
-                return WalkState::Skip;
-            }
-            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-            let is_wanted = is_file && !glob.matched(entry.path(), false).is_ignore();
-            let mut files = files.lock();
-            files.extend(is_wanted.then(|| entry.into_path()));
-            let is_over = files.len() > MAX_FILES || call.is_cancelled();
-            if is_over { WalkState::Quit } else { WalkState::Continue }
-        })
-    });
-    let mut files = files.into_inner();
-    if files.len() > MAX_FILES {
-        return Err(io::Error::other(format!("over {MAX_FILES} files. Search a folder inside it")));
+/// Takes the matches in one file.
+struct Collector<'a> {
+    search: &'a Search,
+    matcher: &'a RegexMatcher,
+    path: &'a Path,
+    hits: &'a mut Vec<Hit>,
+    is_binary: bool,
+}
+
+impl Sink for Collector<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        let text = excerpt(self.matcher, &String::from_utf8_lossy(found.bytes()));
+        let (path, line) = (self.search.name(self.path), found.line_number().unwrap_or_default());
+        self.hits.push(Hit { path, line, text });
+        Ok(self.hits.len() < self.search.limit)
     }
-    files.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    Ok(files)
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.is_binary = true;
+        Ok(false)
+    }
 }
 
 fn excerpt(matcher: &RegexMatcher, line: &str) -> String {

@@ -1,37 +1,34 @@
 //! Confinement by namespaces: the program sees its own mounts, processes and network.
 
 use std::{
-    collections::BTreeSet,
-    env, io,
+    collections::{BTreeMap, BTreeSet},
+    io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::OnceLock,
 };
+
+use parking_lot::Mutex;
 
 use super::{
     confine::{Policy, in_session},
     seccomp::{Filter, Sockets},
 };
+use crate::capabilities::program;
 
 const BASE: &str =
     "--die-with-parent --unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc";
 
-/// The path of a `bwrap` that can make a sandbox here. Containers often forbid that.
-pub(super) fn program() -> Option<&'static Path> {
-    static FOUND: OnceLock<Option<PathBuf>> = OnceLock::new();
+/// The path of a `bwrap` that can make a sandbox here, which containers often forbid. One in the
+/// `writable` folders is not used, since an earlier command could have written it.
+pub(super) fn program(writable: &[PathBuf]) -> Option<PathBuf> {
+    static FOUND: Mutex<BTreeMap<Vec<PathBuf>, Option<PathBuf>>> = Mutex::new(BTreeMap::new());
     let find = || {
-        // A folder in the workspace could hold a `bwrap` that an earlier command wrote.
-        let (path, workspace) = (env::var_os("PATH")?, env::current_dir().ok()?);
-        let outside = |folder: &PathBuf| folder.is_absolute() && !folder.starts_with(&workspace);
-        let bwrap = env::split_paths(&path)
-            .filter(outside)
-            .map(|f| f.join("bwrap"))
-            .find(|f| f.is_file())?;
+        let bwrap = program::find("bwrap", writable)?;
         let mut trial = filtered(&bwrap, Sockets::Namespaced).ok()?;
         trial.arg("true").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         trial.status().ok()?.success().then_some(bwrap)
     };
-    FOUND.get_or_init(find).as_deref()
+    FOUND.lock().entry(writable.into()).or_insert_with(find).clone()
 }
 
 fn filtered(bwrap: &Path, sockets: Sockets) -> io::Result<Command> {
@@ -42,9 +39,9 @@ fn filtered(bwrap: &Path, sockets: Sockets) -> io::Result<Command> {
 }
 
 pub(super) fn command(policy: &Policy, name: &str) -> io::Result<Command> {
-    let bwrap = program().ok_or(io::ErrorKind::NotFound)?;
+    let bwrap = program(&policy.writable).ok_or(io::ErrorKind::NotFound)?;
     let mut command =
-        filtered(bwrap, if policy.network { Sockets::Any } else { Sockets::Namespaced })?;
+        filtered(&bwrap, if policy.network { Sockets::Any } else { Sockets::Namespaced })?;
     if policy.network {
         command.arg("--share-net");
     }

@@ -31,18 +31,20 @@ pub(super) struct Policy {
 }
 
 impl Method {
-    /// What this comes to on this machine.
-    pub(super) fn chosen(self) -> Self {
-        let strongest =
-            || [Self::Bubblewrap, Self::Landlock].into_iter().find(|method| works(*method));
+    /// What this comes to on this machine, for programs that can write to these folders.
+    pub(super) fn chosen(self, writable: &[PathBuf]) -> Self {
+        let strongest = || {
+            [Self::Bubblewrap, Self::Landlock].into_iter().find(|method| works(*method, writable))
+        };
         if self == Self::Auto { strongest().unwrap_or(Self::Off) } else { self }
     }
 }
 
-fn works(method: Method) -> bool {
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux has a sandbox"))]
+fn works(method: Method, writable: &[PathBuf]) -> bool {
     match method {
         #[cfg(target_os = "linux")]
-        Method::Bubblewrap => super::bubblewrap::program().is_some(),
+        Method::Bubblewrap => super::bubblewrap::program(writable).is_some(),
         #[cfg(target_os = "linux")]
         Method::Landlock => super::landlock::works(),
         other => other == Method::Off,
@@ -52,8 +54,8 @@ fn works(method: Method) -> bool {
 impl Policy {
     /// A command that runs `program` under this policy, as the leader of a new session.
     pub fn command(&self, method: Method, program: &str) -> io::Result<Command> {
-        let method = method.chosen();
-        if !works(method) {
+        let method = method.chosen(&self.writable);
+        if !works(method, &self.writable) {
             let message = format!("{method:?} does not work on this machine. Set `sandbox: auto`");
             return Err(io::Error::other(message));
         }

@@ -11,7 +11,12 @@ mod seccomp;
 mod server;
 pub(super) mod session;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -24,6 +29,7 @@ use super::{
     bindings::process,
     credentials,
     folder::{Pinned, resolve},
+    git::{Area, Guard},
     sandbox::{Api, share},
 };
 use crate::{
@@ -37,6 +43,14 @@ use crate::{
 /// The variables that every program gets: who and where the user is, and where toolchains live.
 const ENVIRONMENT: &str = "PATH HOME USER LOGNAME SHELL TZ LANG LANGUAGE LC_ALL LC_CTYPE \
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
+
+/// Git would otherwise tidy up in a detached process, which Landlock refuses with a "fatal" message
+/// and which the end of the command would kill halfway.
+const GIT_IN_FOREGROUND: [(&str, &str); 3] = [
+    ("GIT_CONFIG_COUNT", "1"),
+    ("GIT_CONFIG_KEY_0", "gc.autoDetach"),
+    ("GIT_CONFIG_VALUE_0", "false"),
+];
 
 /// An entry's `process` grant. Each field widens the default.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -73,16 +87,55 @@ impl Sandbox {
         self.granted.process.clone().ok_or_else(|| self.deny("run programs", "process: {}"))
     }
 
-    fn start_program(&mut self, command: &process::Command) -> Result<Child> {
-        let (grant, opening) = (self.process_grant()?, self.openings.take()?);
-        let failed = |error| Error::Failed(format!("cannot run {}: {error}", command.program));
+    /// The folders that programs can write to, without links.
+    fn writable(&self, grant: &Grant) -> io::Result<Vec<PathBuf>> {
+        let granted = grant.write.iter().map(|folder| folder.unmoved().map(Path::to_owned));
+        [Ok(resolve(&self.granted.machine.workspace))].into_iter().chain(granted).collect()
+    }
+
+    fn hidden(&self, grant: &Grant) -> Vec<PathBuf> {
+        let home = &self.granted.machine.home;
+        let credentials = credentials::places()
+            .filter(|path| !grant.read.iter().any(|open| path.starts_with(&open.path)));
+        let hidden = credentials.chain([home.data.clone(), home.cache.clone()]);
+        hidden.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// Makes the last check of Git's files for a process that was killed while a program ran.
+    pub(super) fn check_after_crash(&self) {
+        let Some(grant) = &self.granted.process else { return };
+        let (machine, writable) = (&self.granted.machine, self.writable(grant).unwrap_or_default());
+        if Guard::was_abandoned(machine, &writable) {
+            let (machine, area) =
+                (machine.clone(), Area { writable, hidden: self.hidden(grant), scratch: None });
+            self.guest.scope.spawn_blocking(move || {
+                if let Err(error) = Guard::begin(&machine, area) {
+                    tracing::warn!("cannot check Git's files after a crash: {error}");
+                }
+            });
+        }
+    }
+
+    fn policy(&mut self, grant: &Grant, workdir: &Path) -> io::Result<(Policy, Arc<TempDir>)> {
         let scratch = match &self.scratch {
             Some(scratch) => scratch.clone(),
-            None => {
-                self.scratch.insert(TempDir::with_prefix("cordis-").map_err(failed)?.into()).clone()
-            }
+            None => self.scratch.insert(TempDir::with_prefix("cordis-")?.into()).clone(),
         };
-        let machine = &self.granted.machine;
+        let policy = Policy {
+            workdir: resolve(workdir),
+            writable: self.writable(grant)?,
+            hidden: self.hidden(grant),
+            scratch: resolve(scratch.path()),
+            network: grant.network,
+        };
+        Ok((policy, scratch))
+    }
+
+    async fn start_program(&mut self, command: process::Command) -> Result<Child> {
+        let (grant, opening) = (self.process_grant()?, self.openings.take()?);
+        let (machine, scope) = (self.granted.machine.clone(), self.guest.scope.clone());
+        let name = command.program.clone();
+        let failed = |error| Error::Failed(format!("cannot run {name}: {error}"));
         let workdir = machine.workspace.join(command.workdir.as_deref().unwrap_or("."));
         if !workdir.is_dir() {
             return Err(Error::Failed(format!(
@@ -90,44 +143,48 @@ impl Sandbox {
                 workdir.display()
             )));
         }
-        let credentials = credentials::places()
-            .filter(|path| !grant.read.iter().any(|open| path.starts_with(&open.path)));
-        let hidden = credentials.chain([machine.home.data.clone(), machine.home.cache.clone()]);
-        let workspace = resolve(&machine.workspace);
-        let writable = [Ok(&*workspace)].into_iter().chain(grant.write.iter().map(Pinned::unmoved));
-        let policy = Policy {
-            workdir: resolve(&workdir),
-            writable: writable
-                .map(|path| path.map(Path::to_owned))
-                .collect::<Result<_, _>>()
-                .map_err(failed)?,
-            hidden: hidden.filter_map(|path| path.canonicalize().ok()).collect(),
-            scratch: resolve(scratch.path()),
-            network: grant.network,
+        let (policy, scratch) = self.policy(&grant, &workdir).map_err(failed)?;
+        let limit = Duration::from_millis(command.timeout_ms);
+        let prepare = move || {
+            let mut program = policy.command(grant.sandbox, &command.program)?;
+            let names = ENVIRONMENT.split_whitespace().chain(grant.env.iter().map(String::as_str));
+            program
+                .env_clear()
+                .envs(names.filter_map(|name| Some((name, machine.variable(name)?))));
+            program
+                .env("TMPDIR", &policy.scratch)
+                .env("TERM", "dumb")
+                .envs(GIT_IN_FOREGROUND)
+                .args(&command.args);
+            let is_confined = grant.sandbox.chosen(&policy.writable) != Method::Off;
+            let Policy { writable, hidden, scratch: folder, .. } = policy;
+            let window = machine.trust.open_window(if is_confined {
+                writable.clone()
+            } else {
+                vec!["/".into()]
+            })?;
+            let git = Guard::begin(&machine, Area { writable, hidden, scratch: Some(folder) })?;
+            io::Result::Ok((program, Lease { git, window, _scratch: scratch, _opening: opening }))
         };
-        let mut program = policy.command(grant.sandbox, &command.program).map_err(failed)?;
-        let names = ENVIRONMENT.split_whitespace().chain(grant.env.iter().map(String::as_str));
-        program.env_clear().envs(names.filter_map(|name| Some((name, machine.variable(name)?))));
-        program.env("TMPDIR", &policy.scratch).env("TERM", "dumb").args(&command.args);
-        let reach =
-            if grant.sandbox.chosen() == Method::Off { vec!["/".into()] } else { policy.writable };
-        let window = machine.trust.open_window(reach).map_err(failed)?;
-        let lease = Lease { window, _scratch: scratch, _opening: opening };
-        Child::spawn(program, Duration::from_millis(command.timeout_ms), &self.guest.scope, lease)
+        let prepared =
+            scope.spawn_blocking(prepare).await.unwrap_or_else(|error| Err(error.into()));
+        // It is started from this thread, since bubblewrap dies with the thread that started it.
+        prepared
+            .and_then(|(program, lease)| Child::spawn(program, limit, &scope, lease))
             .map_err(failed)
     }
 }
 
 impl process::Host for Sandbox {
     fn is_unconfined(&mut self) -> Reply<bool> {
-        reply(
-            self.process_grant()
-                .map(|grant| grant.sandbox == Method::Auto && Method::Auto.chosen() == Method::Off),
-        )
+        reply(self.process_grant().map(|grant| {
+            let writable = self.writable(&grant).unwrap_or_default();
+            grant.sandbox == Method::Auto && Method::Auto.chosen(&writable) == Method::Off
+        }))
     }
 
-    fn spawn(&mut self, command: process::Command) -> Reply<Resource<Child>> {
-        let child = self.start_program(&command);
+    async fn spawn(&mut self, command: process::Command) -> Reply<Resource<Child>> {
+        let child = self.start_program(command).await;
         self.hand_out(child)
     }
 }

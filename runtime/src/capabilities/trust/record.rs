@@ -2,15 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Write},
     ops::{Deref, DerefMut},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
+
+use crate::capabilities::home::create_private;
 
 const VERSION: u32 = 1;
 
@@ -41,7 +42,7 @@ impl Record {
     pub fn lock(folder: &Path) -> io::Result<Locked> {
         let path = path(folder);
         let lock = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            create_private(folder)?;
             let lock = File::open(folder)?;
             lock.lock()?;
             let record = match fs::read(&path) {

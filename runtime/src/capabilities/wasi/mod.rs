@@ -11,7 +11,13 @@ use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView, p2::DynOutputStream
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use self::{outgoing::Outgoing, output::Output};
-use super::{Granted, Sandbox, fs::Access, sandbox::Openings, trust::Window};
+use super::{
+    Granted, Sandbox,
+    fs::Access,
+    git::{Area, Guard},
+    sandbox::Openings,
+    trust::Window,
+};
 use crate::{
     kernel::{Error, Result},
     wasm::Guest,
@@ -28,7 +34,7 @@ pub(super) struct Wasi {
     /// The folders that the guest may write to.
     writable: Vec<PathBuf>,
     /// Open from its first WASI call until it has no task running and no file stream left.
-    window: Option<Window>,
+    window: Option<(Guard, Window)>,
     output: Output,
     outgoing: Outgoing,
 }
@@ -103,7 +109,10 @@ impl WasiView for Sandbox {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let Wasi { ctx, table, writable, window, .. } = present(&mut self.wasi);
         if window.is_none() && !writable.is_empty() {
-            match self.granted.machine.trust.open_window(writable.clone()) {
+            let machine = &self.granted.machine;
+            let area = Area { writable: writable.clone(), ..Area::default() };
+            let opened = machine.trust.open_window(writable.clone());
+            match opened.and_then(|window| Ok((Guard::begin(machine, area)?, window))) {
                 Ok(opened) => *window = Some(opened),
                 Err(error) => {
                     // Without its handles the guest can write nothing in the moment that it has left.

@@ -1,0 +1,97 @@
+//! The files that hold secrets, and whether a value from one is public anyway.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    ffi::OsStr,
+    fs::File,
+    io::{self, ErrorKind},
+    os::unix::{ffi::OsStrExt, fs::FileExt},
+    path::Path,
+};
+
+use rustix::fs::OFlags;
+
+use super::{Kind, Metadata, place::Place};
+use crate::capabilities::{Machine, git::Git};
+
+/// Enough of a file to tell that it is no key.
+const GLANCE: usize = 64;
+
+fn name(path: &Path) -> &str {
+    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
+
+/// Whether the open `file` at `path` holds secrets. It does not move the file's position.
+pub(super) fn is_secret(path: &Path, file: &File) -> io::Result<bool> {
+    let head = |length| {
+        let mut head = vec![0; length];
+        file.read_at(&mut head, 0).map(|read| (head.truncate(read), head).1)
+    };
+    let mut start = head(GLANCE)?;
+    if cordis_secrets::may_hold_secrets(name(path))
+        || start.windows(5).any(|part| part == b"-----" || part == b"Bag A")
+    {
+        start = head(cordis_secrets::HEAD_BYTES)?;
+    }
+    Ok(cordis_secrets::holds_secrets(name(path), &start))
+}
+
+/// The file that `place` leads to, if that holds secrets. A link called `.env` counts, whatever its
+/// target is called.
+pub(super) fn secret_file(place: &Place) -> io::Result<Option<Metadata>> {
+    let spot = match place.spot() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        spot => spot?,
+    };
+    let Some(found) = spot.stat()?.filter(|found| found.kind == Kind::File) else {
+        return Ok(None);
+    };
+    let is_secret = cordis_secrets::is_env_file(name(&place.inside))
+        || is_secret(&spot.real, &spot.open(OFlags::RDONLY)?)?;
+    Ok(is_secret.then_some(found))
+}
+
+/// The files whose names suggest secrets. Each has the path under which it was found.
+pub(super) fn secret_files(place: &Place, machine: &Machine) -> io::Result<Vec<Metadata>> {
+    let root = &place.folder.grant.path.real;
+    let secret = |path: std::path::PathBuf| {
+        let inside = path.strip_prefix(root).ok()?.into();
+        let found = Place { folder: place.folder.clone(), inside }.spot().ok()?.stat().ok()?;
+        let found = found.filter(|found| found.kind == Kind::File)?;
+        Some(Metadata { path: path.into_os_string().into_string().ok()?, ..found })
+    };
+    match place.real() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        folder => {
+            Ok(machine.index.secret_candidates(&folder?).into_iter().filter_map(secret).collect())
+        }
+    }
+}
+
+pub(super) fn tracked(place: &Place, texts: &[String], machine: &Machine) -> io::Result<Vec<bool>> {
+    let (folder, root) = (place.real()?, &place.folder.grant.path.real);
+    let is_one_line = |text: &&str| !text.is_empty() && !text.contains(['\n', '\0']);
+    let patterns: Vec<&str> = texts.iter().map(String::as_str).filter(is_one_line).collect();
+    if patterns.is_empty() || !folder.ancestors().any(|above| above.join(".git").exists()) {
+        return Ok(vec![false; texts.len()]);
+    }
+    // The texts go through standard input, since other users can see a program's arguments.
+    let grep = "grep --cached --no-color --no-line-number --no-column --no-full-name --no-recurse-submodules -I -F -z -o -f -";
+    let git = Git::outside(&[root.clone(), machine.workspace.clone()]);
+    let found =
+        git.run(&folder, &grep.split(' ').collect::<Vec<_>>(), patterns.join("\n").as_bytes());
+    let (found, mut public) = (found.unwrap_or_default(), HashSet::new());
+    let mut is_secret_file = BTreeMap::new();
+    for line in found.split(|&byte| byte == b'\n') {
+        let Some(end) = line.iter().position(|&byte| byte == 0) else { continue };
+        let path = folder.join(OsStr::from_bytes(&line[..end]));
+        let inside = path.strip_prefix(root).unwrap_or(&path).to_owned();
+        let is_secret = *is_secret_file.entry(path.clone()).or_insert_with(|| {
+            let place = Place { folder: place.folder.clone(), inside };
+            cordis_secrets::is_env_file(name(&path)) || !matches!(secret_file(&place), Ok(None))
+        });
+        public.extend((!is_secret).then(|| String::from_utf8_lossy(&line[end + 1..])));
+    }
+    // Git prints only the longest of the texts that match in one place.
+    Ok(texts.iter().map(|text| public.iter().any(|found| found.contains(text))).collect())
+}

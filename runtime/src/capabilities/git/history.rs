@@ -1,0 +1,209 @@
+//! A copy of each repository's history that tools cannot reach, so that `rm -rf .git` loses nothing.
+//!
+//! Git never changes an object's file, so the copy is made of hard links where it can be. The copy
+//! is itself a Git directory. It is updated before each command, and set aside as soon as the
+//! repository lacks one of its objects, whether through a loss or through `git gc`.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    fs::{self, File},
+    io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use sha2::{Digest, Sha256};
+
+use super::Git;
+use crate::capabilities::{Home, home::create_private, index::settled_stamp};
+
+/// A copy that has not been used for this long is deleted.
+const KEPT_DAYS: u64 = 30;
+/// What is copied beside the objects. Nothing is ever removed from these in the copy.
+const METADATA: [&str; 10] = [
+    "HEAD",
+    "config",
+    "packed-refs",
+    "shallow",
+    "refs",
+    "reftable",
+    "hooks",
+    "logs/HEAD",
+    "logs/refs/stash",
+    "objects/info/alternates",
+];
+/// Refs can nest, but not without end.
+const MAX_DEPTH: usize = 32;
+
+pub(super) struct History {
+    /// The repository's own Git directory.
+    source: PathBuf,
+    copy: PathBuf,
+}
+
+impl History {
+    pub fn of(home: &Home, source: &Path) -> Self {
+        let project =
+            source.iter().rfind(|part| *part != ".git").unwrap_or_default().to_string_lossy();
+        let digest = Sha256::digest(source.as_os_str().as_bytes());
+        let copy = home.data.join("git/history").join(format!("{project:.40}-{digest:.12x}"));
+        Self { source: source.into(), copy }
+    }
+
+    /// Brings the copy up to date. Returns a notice if it first had to be rescued.
+    pub fn update(&self, git: &Git) -> io::Result<Option<String>> {
+        let changed = self.changed_folders();
+        let is_incomplete = self.lacks_objects(&changed);
+        let notice = is_incomplete.then(|| self.set_aside(git)).flatten();
+        if !self.copy.exists() {
+            self.copy.parent().map(delete_old_copies);
+            ["objects", "refs"]
+                .iter()
+                .try_for_each(|name| create_private(&self.copy.join(name)))?;
+        }
+        for name in if is_incomplete { self.changed_folders() } else { changed } {
+            self.link_objects(&Path::new("objects").join(name))?;
+        }
+        METADATA.iter().try_for_each(|name| self.copy_changed(name.as_ref(), 0))?;
+        File::open(&self.copy)?.set_modified(SystemTime::now())?;
+        Ok(notice)
+    }
+
+    /// Sets the copy aside if the repository has lost anything. Returns a notice if it has lost history.
+    pub fn rescue(&self, git: &Git) -> Option<String> {
+        let is_whole = ["HEAD", "refs"].iter().all(|name| self.source.join(name).exists());
+        (!is_whole || self.lacks_objects(&self.changed_folders())).then(|| self.set_aside(git))?
+    }
+
+    /// The folders under `objects` that may differ. The copy of one that has been linked in full has
+    /// the original's change time as its own modification time.
+    fn changed_folders(&self) -> BTreeSet<OsString> {
+        let (ours, theirs) = (self.copy.join("objects"), self.source.join("objects"));
+        let mut folders = names(&ours);
+        folders.extend(names(&theirs));
+        folders.retain(|name| {
+            let linked = || fs::metadata(ours.join(name)).ok()?.modified().ok();
+            (name.len() == 2 || name == "pack")
+                && changed_at(&theirs.join(name)).is_none_or(|time| Some(time) != linked())
+        });
+        folders
+    }
+
+    fn lacks_objects(&self, folders: &BTreeSet<OsString>) -> bool {
+        folders.iter().map(|name| Path::new("objects").join(name)).any(|folder| {
+            !names(&self.copy.join(&folder)).is_subset(&names(&self.source.join(&folder)))
+        })
+    }
+
+    fn link_objects(&self, folder: &Path) -> io::Result<()> {
+        let (from, to) = (self.source.join(folder), self.copy.join(folder));
+        let time = changed_at(&from);
+        create_private(&to)?;
+        for name in names(&from).difference(&names(&to)).filter(|name| is_object(name.as_bytes())) {
+            let (from, to) = (from.join(name), to.join(name));
+            // The copy is the fallback for another file system.
+            if from.symlink_metadata().is_ok_and(|file| file.is_file())
+                && fs::hard_link(&from, &to).is_err()
+            {
+                copy_file(&from, &to)?;
+            }
+        }
+        time.map_or(Ok(()), |time| File::open(to)?.set_modified(time))
+    }
+
+    fn copy_changed(&self, inside: &Path, depth: usize) -> io::Result<()> {
+        let (from, to) = (self.source.join(inside), self.copy.join(inside));
+        let Ok(found) = from.symlink_metadata() else { return Ok(()) };
+        if found.is_dir() && depth < MAX_DEPTH {
+            let mut names = names(&from);
+            names.retain(|name| {
+                ![".lock", ".sample"].iter().any(|end| name.as_bytes().ends_with(end.as_bytes()))
+            });
+            return names
+                .iter()
+                .try_for_each(|name| self.copy_changed(&inside.join(name), depth + 1));
+        }
+        let copied = to.symlink_metadata().and_then(|copy| copy.modified()).ok();
+        let time = changed_at(&from);
+        if !found.is_file() || (time.is_some() && time == copied) {
+            return Ok(());
+        }
+        // A branch `a/b` may have taken the place of a branch `a`, or the other way round.
+        let _ = fs::remove_dir_all(&to);
+        to.ancestors().skip(1).filter(|above| above.is_file()).try_for_each(fs::remove_file)?;
+        create_private(to.parent().unwrap_or(&to))?;
+        copy_file(&from, &to)?;
+        time.filter(|_| to.exists()).map_or(Ok(()), |time| File::open(to)?.set_modified(time))
+    }
+
+    /// Gives the copy a name of its own, under which no later update touches it.
+    fn set_aside(&self, git: &Git) -> Option<String> {
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let mut name = self.copy.clone().into_os_string();
+        name.push(format!("-{time}"));
+        let kept = PathBuf::from(name);
+        fs::rename(&self.copy, &kept).ok()?;
+        let in_repository = |directory: &Path, args: &[&str], input: &[u8]| {
+            let start = ["--git-dir".as_ref(), directory.as_os_str()];
+            let args: Vec<_> = start.into_iter().chain(args.iter().map(AsRef::as_ref)).collect();
+            git.run(Path::new("/"), &args, input)
+        };
+        let tips = in_repository(&kept, &["rev-list", "--no-walk", "--branches", "--tags"], b"");
+        let is_intact = |tips: Vec<u8>| {
+            // The first walk fails on a missing commit, which the flags of the second would let pass.
+            let commits = ["rev-list", "--quiet", "--stdin"];
+            let objects =
+                ["rev-list", "--quiet", "--stdin", "--objects", "--missing=allow-promisor"];
+            let works = |walk: &[&str]| in_repository(&self.source, walk, &tips).is_some();
+            tips.is_empty() || (works(&commits) && works(&objects))
+        };
+        (!tips.is_some_and(is_intact)).then(|| {
+            let (source, kept) = (self.source.display(), kept.display());
+            format!(
+                "The history in {source} was removed or damaged. A copy from before that is kept for \
+                 {KEPT_DAYS} days, where only the user can reach it. To bring it back, move away what is \
+                 left of that folder, and run: cp -R '{kept}' '{source}' && git reset"
+            )
+        })
+    }
+}
+
+fn names(folder: &Path) -> BTreeSet<OsString> {
+    let is_folder = folder.symlink_metadata().is_ok_and(|found| found.is_dir());
+    let items = is_folder.then(|| fs::read_dir(folder)).into_iter().flatten().flatten().flatten();
+    items.map(|item| item.file_name()).collect()
+}
+
+/// None if the file is missing, or so new that it could change again unseen.
+fn changed_at(path: &Path) -> Option<SystemTime> {
+    let (_, seconds, nanos) = settled_stamp(&path.symlink_metadata().ok()?)?;
+    Some(SystemTime::UNIX_EPOCH + Duration::new(seconds.try_into().ok()?, nanos.try_into().ok()?))
+}
+
+/// A loose object, or one of a pack's files. Temporary files have other names.
+fn is_object(name: &[u8]) -> bool {
+    let is_of_pack =
+        [".pack", ".idx", ".promisor"].iter().any(|end| name.ends_with(end.as_bytes()));
+    name.iter().all(u8::is_ascii_hexdigit) || (is_of_pack && !name.starts_with(b"."))
+}
+
+/// A file that Git has removed meanwhile is no error.
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let draft = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
+    match fs::copy(from, &draft) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        copied => copied.and_then(|_| Ok(draft.persist(to).map(drop)?)),
+    }
+}
+
+fn delete_old_copies(folder: &Path) {
+    let limit = Duration::from_secs(KEPT_DAYS * 24 * 60 * 60);
+    for copy in names(folder).iter().map(|name| folder.join(name)) {
+        let used = copy.symlink_metadata().and_then(|copy| copy.modified());
+        if used.is_ok_and(|used| used.elapsed().is_ok_and(|age| age > limit)) {
+            let _ = fs::remove_dir_all(copy);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Keeps tools from leaving anything that Git would run later, and from destroying its history.
+//!
+//! The user's next `git status` runs with no sandbox, and does what the repository's config and
+//! hooks say. Read-only mounts would not do: Git rewrites its config for `remote add`, and a tool
+//! could make a new repository. So a [`Guard`] notes those files before a tool runs, and puts back
+//! each change that is not known to be harmless.
+
+mod baseline;
+mod command;
+mod config;
+mod files;
+mod harmless;
+mod history;
+mod repair;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub(super) use self::command::Git;
+pub(super) use self::config::Parser;
+use self::{baseline::Shared, files::Walk, history::History, repair::Repair};
+use super::Machine;
+
+/// Guards the repositories in some folders for as long as a tool can write there.
+pub(super) struct Guard {
+    machine: Arc<Machine>,
+    git: Git,
+    /// Where the tool can write, and so where changes are put back.
+    area: Area,
+    roots: Vec<Root>,
+    /// What has been done that nobody has been told of yet.
+    notices: Vec<String>,
+}
+
+/// Absolute paths with no links in them.
+#[derive(Clone, Default)]
+pub(super) struct Area {
+    pub writable: Vec<PathBuf>,
+    /// Inside the writable folders, but out of the tool's reach.
+    pub hidden: Vec<PathBuf>,
+    /// A temporary folder. A repository in it is checked only if one in `writable` points to it.
+    pub scratch: Option<PathBuf>,
+}
+
+struct Root {
+    path: PathBuf,
+    baseline: Shared,
+    histories: Vec<History>,
+}
+
+impl Area {
+    /// The writable folder that holds `path`.
+    fn root_of(&self, path: &Path) -> Option<&Path> {
+        let is_hidden = self.hidden.iter().any(|hidden| path.starts_with(hidden));
+        let mut roots = self.writable.iter().chain(&self.scratch);
+        roots.find(|root| path.starts_with(root) && !is_hidden).map(PathBuf::as_path)
+    }
+}
+
+impl Guard {
+    /// Notes the state of each repository, and copies its history. It blocks.
+    pub fn begin(machine: &Arc<Machine>, area: Area) -> io::Result<Self> {
+        let (git, machine) = (Git::outside(&area.writable), machine.clone());
+        let mut guard = Self { machine, git, area, roots: Vec::new(), notices: Vec::new() };
+        for path in guard.area.writable.clone() {
+            let root = guard.join(path)?;
+            guard.roots.push(root);
+        }
+        Ok(guard)
+    }
+
+    /// Whether a process that guarded one of these folders has died before its last check.
+    pub fn was_abandoned(machine: &Machine, writable: &[PathBuf]) -> bool {
+        writable.iter().any(|root| baseline::Store::of(&machine.home, root).is_abandoned())
+    }
+
+    fn join(&mut self, path: PathBuf) -> io::Result<Root> {
+        let store = baseline::Store::of(&self.machine.home, &path);
+        let lock = store.lock()?;
+        if let Some(abandoned) = lock.abandoned()? {
+            let notices = self.repair(&path, &abandoned, true);
+            self.notices.extend(notices);
+        }
+        let (files, directories) =
+            self.walk().record(&self.machine.index.repositories(&path), &path);
+        let baseline = lock.join(files)?;
+        let mut histories = Vec::new();
+        for directory in
+            directories.iter().filter(|directory| self.area.root_of(directory).is_some())
+        {
+            let history = History::of(&self.machine.home, directory);
+            match history.update(&self.git) {
+                Ok(notice) => self.notices.extend(notice),
+                Err(error) => self.notices.push(format!(
+                    "The history in {} could not be copied, so it cannot be recovered if it is deleted: {error}",
+                    directory.display()
+                )),
+            }
+            histories.push(history);
+        }
+        Ok(Root { path, baseline, histories })
+    }
+
+    /// Puts back what is not harmless, while the tool may still be running. Returns what to tell
+    /// whoever ran it. It blocks.
+    pub fn check(&mut self) -> Vec<String> {
+        for Root { path, baseline, .. } in &self.roots {
+            // Without the lock the check is still made, at the risk of a repeated notice.
+            let _lock = baseline.store.lock();
+            let notices = self.repair(path, &baseline.files, false);
+            self.notices.extend(notices);
+        }
+        self.take_notices()
+    }
+
+    /// The last check, once the tool has stopped. Dropping the guard does the same.
+    pub fn finish(&mut self) -> Vec<String> {
+        for Root { path, baseline, histories } in std::mem::take(&mut self.roots) {
+            let lock = baseline.store.lock();
+            let notices = self.repair(&path, &baseline.files, true);
+            self.notices.extend(notices);
+            self.notices.extend(histories.iter().filter_map(|history| history.rescue(&self.git)));
+            if let Err(error) = lock.and_then(|lock| lock.leave(baseline)) {
+                tracing::warn!("cannot close the record of Git's files: {error}");
+            }
+        }
+        self.machine.index.expire();
+        self.take_notices()
+    }
+
+    fn take_notices(&mut self) -> Vec<String> {
+        self.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+        std::mem::take(&mut self.notices)
+    }
+
+    fn walk(&self) -> Walk<'_> {
+        Walk::new(&self.git, &self.machine.git_configs)
+    }
+
+    fn repair(&self, root: &Path, before: &files::Files, is_final: bool) -> Vec<String> {
+        let mut repair = Repair::new(self, before, is_final);
+        let repositories = self.machine.index.repositories(root);
+        self.walk().visit(&repositories, root, before, &mut |path, role| repair.file(path, role));
+        repair.notices
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+/// Refuses a write to `path`, which holds no links, if Git would run it or take settings from it.
+/// `root` is the folder that the writer was granted.
+pub(super) fn refuse_write(machine: &Machine, root: &Path, path: &Path) -> io::Result<()> {
+    // The program's own state holds no repository, and is written at every turn.
+    if root.starts_with(super::folder::resolve(&machine.home.data)) {
+        return Ok(());
+    }
+    let is_read_by_git = || {
+        let git = Git::outside(&[root.to_owned(), machine.workspace.clone()]);
+        let repositories = machine.index.repositories(root);
+        Walk::new(&git, &machine.git_configs).reaches(&repositories, root, path)
+    };
+    if files::is_in_git_directory(root, path) || is_read_by_git() {
+        let why = format!(
+            "Git runs {} or takes settings from it, outside the sandbox, so tools cannot write it. \
+             Use a `git` command for a harmless setting, and leave anything else to the user",
+            path.display()
+        );
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+    }
+    Ok(())
+}

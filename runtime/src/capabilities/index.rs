@@ -1,0 +1,186 @@
+//! Finds the repositories and the files that may hold secrets in a tree of folders.
+//!
+//! Both are needed around every command, so each folder's listing is remembered. A later walk costs
+//! one `stat` for each folder, and lists only those that have changed.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, Metadata, Permissions},
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+/// How many folders are searched for secrets, nearest first.
+const MAX_SECRET_FOLDERS: usize = 20_000;
+/// A walk for secrets is repeated only after this many times its own duration, unless a tool has
+/// written since. So even in a large tree it takes a small share of the time.
+const PAUSE_FACTOR: u32 = 50;
+/// Fewer folders than this are not worth another thread.
+const PARALLEL: usize = 256;
+/// A folder that has one of these in it belongs to a package manager or a compiler.
+const GENERATED_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
+const GENERATED_NAMES: [&str; 3] = [".git", "node_modules", "site-packages"];
+
+#[derive(Default)]
+pub(super) struct Index {
+    /// By root.
+    trees: Mutex<HashMap<PathBuf, Arc<Mutex<Tree>>>>,
+}
+
+#[derive(Default)]
+struct Tree {
+    listings: HashMap<PathBuf, Arc<Listing>>,
+    /// The last answer of [`Index::secret_candidates`], and when it expires.
+    candidates: Option<(Vec<PathBuf>, Instant)>,
+}
+
+/// What matters of one folder.
+#[derive(Default)]
+struct Listing {
+    stamp: Option<Stamp>,
+    folders: Vec<OsString>,
+    /// The files whose name suggests secrets.
+    candidates: Vec<OsString>,
+    has_dot_git: bool,
+    is_git_directory: bool,
+    is_generated: bool,
+}
+
+/// The inode and its change time, which a program cannot set.
+pub(super) type Stamp = (u64, i64, i64);
+
+/// None while the file is so new that it could change again within one tick of a coarse clock.
+pub(super) fn settled_stamp(file: &Metadata) -> Option<Stamp> {
+    let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+    let is_settled = SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + tick);
+    is_settled.then(|| (file.ino(), file.ctime(), file.ctime_nsec()))
+}
+
+impl Index {
+    /// Each `.git` under `root`, whether it is a folder, a file or a link, and each other folder
+    /// that Git would take for a repository.
+    pub fn repositories(&self, root: &Path) -> Vec<PathBuf> {
+        let tree = self.tree(root);
+        let mut tree = tree.lock();
+        let walked = tree.walk(root, usize::MAX, |folder, listing, name| {
+            // Git lets no path through `.git` into its index, so no submodule can hide in these.
+            let is_data =
+                listing.is_git_directory && ["objects", "refs", "logs"].iter().any(|n| name == *n);
+            !(is_data && folder.iter().any(|part| part == ".git"))
+        });
+        let mut found = Vec::new();
+        for (folder, listing) in &walked {
+            found.extend(listing.has_dot_git.then(|| folder.join(".git")));
+            found.extend(
+                (listing.is_git_directory && !folder.ends_with(".git")).then(|| folder.clone()),
+            );
+        }
+        // This walk saw every folder, so the others are gone.
+        tree.listings = walked.into_iter().collect();
+        found
+    }
+
+    /// The files under `root` whose names suggest that they hold secrets.
+    pub fn secret_candidates(&self, root: &Path) -> Vec<PathBuf> {
+        let tree = self.tree(root);
+        let (mut tree, began) = (tree.lock(), Instant::now());
+        if let Some((candidates, _)) =
+            tree.candidates.as_ref().filter(|(_, expiry)| began < *expiry)
+        {
+            return candidates.clone();
+        }
+        let walked = tree.walk(root, MAX_SECRET_FOLDERS, |folder, listing, name| {
+            (!listing.is_generated || folder == root) && !GENERATED_NAMES.iter().any(|n| name == *n)
+        });
+        let files = |(folder, listing): &(PathBuf, Arc<Listing>)| {
+            listing.candidates.iter().map(|name| folder.join(name)).collect::<Vec<_>>()
+        };
+        let candidates: Vec<PathBuf> = walked.iter().flat_map(files).collect();
+        tree.listings.extend(walked);
+        let expiry = began + (began.elapsed() * PAUSE_FACTOR).min(Duration::from_secs(5));
+        tree.candidates = Some((candidates.clone(), expiry));
+        candidates
+    }
+
+    /// To be called after a tool has written.
+    pub fn expire(&self) {
+        let trees: Vec<_> = self.trees.lock().values().cloned().collect();
+        trees.iter().for_each(|tree| tree.lock().candidates = None);
+    }
+
+    fn tree(&self, root: &Path) -> Arc<Mutex<Tree>> {
+        self.trees.lock().entry(root.into()).or_default().clone()
+    }
+}
+
+impl Tree {
+    /// Lists up to `limit` folders, a level at a time. It enters the subfolders that `descend` accepts,
+    /// and follows no link.
+    fn walk(
+        &self,
+        root: &Path,
+        limit: usize,
+        descend: impl Fn(&Path, &Listing, &OsStr) -> bool,
+    ) -> Vec<(PathBuf, Arc<Listing>)> {
+        let (mut walked, mut level) = (Vec::new(), vec![root.to_owned()]);
+        while !level.is_empty() {
+            level.truncate(limit - walked.len());
+            let list = |folder: PathBuf| self.listing(&folder).map(|listing| (folder, listing));
+            let listed: Vec<_> = match level.len() {
+                ..PARALLEL => level.into_iter().filter_map(list).collect(),
+                _ => level.into_par_iter().filter_map(list).collect(),
+            };
+            level = Vec::new();
+            for (folder, listing) in &listed {
+                let wanted = listing.folders.iter().filter(|name| descend(folder, listing, name));
+                level.extend(wanted.map(|name| folder.join(name)));
+            }
+            level.retain(|folder| {
+                !["/proc", "/sys", "/dev"].iter().any(|n| folder.as_os_str() == *n)
+            });
+            walked.extend(listed);
+        }
+        walked
+    }
+
+    fn listing(&self, folder: &Path) -> Option<Arc<Listing>> {
+        let metadata = fs::symlink_metadata(folder).ok().filter(Metadata::is_dir)?;
+        let stamp = settled_stamp(&metadata);
+        match self.listings.get(folder) {
+            Some(known) if stamp.is_some() && known.stamp == stamp => Some(known.clone()),
+            _ => Listing::read(folder, &metadata)
+                .map(|listing| Arc::new(Listing { stamp, ..listing })),
+        }
+    }
+}
+
+impl Listing {
+    fn read(folder: &Path, metadata: &Metadata) -> Option<Self> {
+        // Git can work below a folder that can be entered but not listed, so nothing may hide there.
+        if metadata.mode() & 0o500 == 0o100 {
+            let _ = fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | 0o400));
+        }
+        let (mut listing, mut has_head, mut has_objects) = (Self::default(), false, false);
+        for item in fs::read_dir(folder).ok()?.flatten() {
+            let name = item.file_name();
+            let text = name.to_string_lossy();
+            listing.has_dot_git |= text == ".git";
+            listing.is_generated |= GENERATED_MARKERS.contains(&&*text);
+            has_head |= text == "HEAD";
+            has_objects |= text == "objects" || text == "commondir";
+            if item.file_type().is_ok_and(|kind| kind.is_dir()) {
+                listing.folders.push(name);
+            } else if cordis_secrets::may_hold_secrets(&text) {
+                listing.candidates.push(name);
+            }
+        }
+        Some(Self { is_git_directory: has_head && has_objects, ..listing })
+    }
+}
