@@ -157,7 +157,12 @@ impl Live {
     /// Waits until its server is up.
     #[track_caller]
     pub fn api(&mut self) -> Api {
-        Api::at(&self.line_after("listening on "))
+        let line = self.line_after("listening on ");
+        let mut api = Api::at(&line);
+        if let Some((_, file)) = line.split_once("with the token in /") {
+            api.token = std::fs::read_to_string(format!("/{file}")).unwrap().trim().into();
+        }
+        api
     }
 
     pub fn close_input(&mut self) -> &mut Self {

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
+    fs,
+    io::{self, IsTerminal},
     net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -22,7 +25,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use utoipa::ToSchema;
 
 use crate::{
-    capabilities::Machine,
+    capabilities::{Machine, write_private},
     kernel::{self, Error, Scope},
 };
 
@@ -111,7 +114,7 @@ struct Kept {
 pub struct Gate {
     listener: TcpListener,
     keys: Arc<Keys>,
-    /// Where it listens, with the token unless the user has that already.
+    /// Where it listens, and the token or where to find that.
     url: String,
 }
 
@@ -124,7 +127,12 @@ struct Keys {
 
 impl Gate {
     /// `path` is what the start-up URL points to.
-    pub fn open(scope: &Scope, config: &Config, path: &str) -> kernel::Result<Self> {
+    pub fn open(
+        scope: &Scope,
+        machine: &Machine,
+        config: &Config,
+        path: &str,
+    ) -> kernel::Result<Self> {
         let kept = scope.kept().and_then(|kept| serde_json::from_str::<Kept>(&kept).ok());
         let listener = match config.port {
             Some(port @ 1..) => listen(port),
@@ -145,7 +153,14 @@ impl Gate {
             Some(token) => {
                 (format!("http://{address}{path} with the token in {}", config.token_env), token)
             }
-            None => (format!("http://{address}{path}?token={own}"), own),
+            None if io::stderr().is_terminal() => {
+                (format!("http://{address}{path}?token={own}"), own)
+            }
+            // The output may be going to a file that tools can read.
+            None => {
+                let file = store_token(scope, machine, address.port(), &own)?;
+                (format!("http://{address}{path} with the token in {}", file.display()), own)
+            }
         };
         let files = format!("/page/{:x}/", Sha256::digest(&token));
         Ok(Self { listener, keys: Arc::new(Keys { token, files }), url })
@@ -171,6 +186,21 @@ impl Gate {
         tracing::info!(plugin = %scope.id(), "listening on {}", self.url);
         Ok(())
     }
+}
+
+/// Writes `token` to a file that only the user can read, and that goes when the server stops.
+fn store_token(
+    scope: &Scope,
+    machine: &Machine,
+    port: u16,
+    token: &str,
+) -> kernel::Result<PathBuf> {
+    let path = machine.home.data.join(format!("tokens/{port}"));
+    write_private(&path, format!("{token}\n").as_bytes()).map_err(|error| {
+        Error::Failed(format!("cannot write the token to {}: {error}", path.display()))
+    })?;
+    let stale = path.clone();
+    scope.effect("token file", move || _ = fs::remove_file(stale)).map(|_| path)
 }
 
 /// 128 random bits, in hex.

@@ -30,7 +30,7 @@ pub struct Outcome {
 
 pub async fn list(call: &Call) -> Result<Vec<Tool>> {
     call.scope().settled().await;
-    TOOLS.call(call, "schemas", []).await
+    TOOLS.call_now(call, "schemas", []).await
 }
 
 pub async fn execute(call: &Call, name: &str, arguments: String) -> Result<Outcome> {

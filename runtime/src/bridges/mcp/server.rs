@@ -22,7 +22,7 @@ use rmcp::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::calls::{Calls, internal};
@@ -37,6 +37,10 @@ use crate::{
 };
 
 pub const SERVER: Native = Native { name: "builtin:mcp-server", manifest, lasting: true, prepare };
+
+/// How many calls of one client run at once. The rest wait here, and not in the queue of `tools`,
+/// where they would be ahead of everyone else's.
+const CALLS_PER_SESSION: usize = 256;
 
 #[derive(Clone, Deserialize)]
 struct Config {
@@ -72,7 +76,11 @@ fn start(scope: &Scope, config: &Config, machine: &Arc<Machine>) -> kernel::Resu
     let stop = CancellationToken::new();
     let stopped = stop.clone();
     scope.effect("MCP sessions", move || stop.cancel())?;
-    let session = move || Session { shared: shared.clone(), notifier: OnceLock::new() };
+    let session = move || Session {
+        shared: shared.clone(),
+        capacity: Semaphore::new(CALLS_PER_SESSION),
+        notifier: OnceLock::new(),
+    };
     if config.http {
         // The gate has checked the host.
         let settings = StreamableHttpServerConfig::default()
@@ -81,7 +89,7 @@ fn start(scope: &Scope, config: &Config, machine: &Arc<Machine>) -> kernel::Resu
             .with_cancellation_token(stopped);
         let sessions = Arc::new(LocalSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(session()), sessions, settings);
-        Gate::open(scope, &config.common, "/mcp")?.serve(
+        Gate::open(scope, machine, &config.common, "/mcp")?.serve(
             scope,
             machine,
             Router::new().route_service("/mcp", service),
@@ -133,6 +141,7 @@ impl Shared {
 
 struct Session {
     shared: Arc<Shared>,
+    capacity: Semaphore,
     notifier: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -162,6 +171,8 @@ impl ServerHandler for Session {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let permit = context.ct.run_until_cancelled(self.capacity.acquire()).await;
+        let _permit = permit.ok_or_else(|| internal(Error::Cancelled))?;
         self.shared.calls.serve(request, &context).await
     }
 

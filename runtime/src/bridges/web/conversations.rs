@@ -59,7 +59,7 @@ impl Web {
             session: String,
             running: bool,
         }
-        let live: Vec<Agent> = AGENTS.call(&*self.scope.begin()?, "list", []).await?;
+        let live: Vec<Agent> = AGENTS.call_now(&*self.scope.begin()?, "list", []).await?;
         Ok(live.into_iter().filter(|agent| agent.running).map(|agent| agent.session).collect())
     }
 
@@ -105,7 +105,7 @@ pub async fn list(
 ) -> Reply<Json<Vec<Conversation>>> {
     let arguments = [(all != Some(true)).into(), limit.unwrap_or(100).into()];
     let mut listed: Vec<Conversation> =
-        SESSIONS.call(&*web.scope.begin()?, "list", arguments).await?;
+        SESSIONS.call_now(&*web.scope.begin()?, "list", arguments).await?;
     let running = web.running().await?;
     listed
         .iter_mut()

@@ -55,7 +55,7 @@ impl Reader {
     async fn read(&self, web: &Web, bytes: u32) -> Result<Page> {
         let arguments =
             [self.conversation.clone().into(), Value::from(self.start).into(), bytes.into()];
-        LOG_STORE.call(&*web.scope.begin()?, "read", arguments).await
+        LOG_STORE.call_now(&*web.scope.begin()?, "read", arguments).await
     }
 }
 

@@ -91,7 +91,7 @@ fn start(
     machine: &Machine,
     may_see_graph: bool,
 ) -> kernel::Result<()> {
-    let (gate, changes) = (Gate::open(scope, config, "/")?, Changes::new(scope)?);
+    let (gate, changes) = (Gate::open(scope, machine, config, "/")?, Changes::new(scope)?);
     let web = Web {
         scope: scope.clone(),
         yes: config.yes,

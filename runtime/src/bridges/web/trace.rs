@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// How many runs of listeners are kept, for all conversations together.
-const KEPT: usize = 50_000;
+const KEPT: usize = 10_000;
 
 #[derive(Default)]
 pub struct Recorder(Mutex<VecDeque<Run>>);
@@ -227,7 +227,8 @@ pub async fn request(
         ready(Ok(()))
     });
     let arguments = [id.as_str().into(), Value::Null.into(), seq.into(), Argument::Callback(each)];
-    web.about(&id, SESSIONS.call::<(), 4>(&*web.scope.begin()?, "replay", arguments).await).await?;
+    web.about(&id, SESSIONS.call_now::<(), 4>(&*web.scope.begin()?, "replay", arguments).await)
+        .await?;
     let found = found.lock().take();
     found.map(Json).ok_or_else(|| {
         Problem::new(StatusCode::NOT_FOUND, format!("the event {seq} is not a request/start"))

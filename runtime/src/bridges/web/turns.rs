@@ -118,7 +118,7 @@ pub async fn steer(
     Body(message): Body<Message>,
 ) -> Reply<StatusCode> {
     let taken = AGENTS
-        .call(&*web.scope.begin()?, "steer", [id.as_str().into(), message.text()?.into()])
+        .call_now(&*web.scope.begin()?, "steer", [id.as_str().into(), message.text()?.into()])
         .await?;
     let late =
         Error::Failed("no turn is running that could take this. Send it as a message".into());
@@ -129,7 +129,8 @@ pub async fn steer(
 #[utoipa::path(post, path = "/api/conversations/{id}/cancel", params(("id" = String, Path)),
     responses((status = 204), (status = "4XX", body = Problem)))]
 pub async fn cancel(web: State, Path(id): Path<String>) -> Reply<StatusCode> {
-    // Ours first, since `agents` takes no call while a reload is waiting for this very turn.
+    // Cancel through our own requests before asking `agents`. During a reload, opening the
+    // conversation waits until this turn ends, so asking `agents` first would deadlock.
     web.desk.cancel(&id);
     web.open(&id).await?;
     AGENTS.call::<(), 1>(&*web.scope.begin()?, "cancel", [id.into()]).await?;
