@@ -1,9 +1,9 @@
 //! The lines that start with `/`.
 
 use cordis_sdk::{
-    Error, Result, events, fail,
+    Error, Result, Value, events, fail,
     graph::{self, Format},
-    harness::{self, Model, Tool, agents, compaction, llm, sessions, tools},
+    harness::{self, MODEL_NOTE, Model, Tool, agents, compaction, llm, sessions, tools},
     lifecycle::{self, Binding},
     within,
 };
@@ -64,7 +64,9 @@ pub async fn run(chat: &Chat, command: &str, argument: &str) -> Result<()> {
             );
         }
         ("/model", name) => {
-            // In a preset's realm the choice goes before the preset's own model.
+            let chosen = inside(chat, llm::choose(name.into())).await?;
+            // For new conversations too. In a preset's realm, that goes before the preset's own model.
+            in_preset(chat, llm::choose(chosen.provider.clone())).await?;
             let Model { name, provider, .. } = in_preset(chat, llm::choose(name.into())).await?;
             note(&format!("the model is now {name} ({provider})"));
         }
@@ -85,6 +87,10 @@ pub async fn run(chat: &Chat, command: &str, argument: &str) -> Result<()> {
             let turns =
                 turns.map_err(|_| Error::failed("write the number of a turn, as in /fork 2"))?;
             let (from, fork) = (session()?, sessions::fork(session()?, turns, None).await?);
+            // The model may have been chosen after that turn.
+            if let Some(choice) = harness::note::<Option<Value>>(&from, MODEL_NOTE).await? {
+                harness::set_note(&fork.session, MODEL_NOTE, &choice).await?;
+            }
             fork.damage.inspect(|damage| front_end::error(damage));
             note(&format!("conversation {}, forked from {from}", fork.session));
             chat.switch(Some(fork.session)).await?;

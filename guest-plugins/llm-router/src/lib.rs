@@ -1,69 +1,40 @@
 //! Sends each request to a model provider. Providers register here instead of being the `llm`
 //! service themselves, so that swapping one restarts nothing else.
 
-use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap, rc::Rc};
+mod choice;
+mod providers;
 
-use cordis_sdk::{
-    Callback, Effect, Error, NoConfig, Registry, Result, Scope, context, harness::Model, lifecycle,
-    provide, text,
-};
+use cordis_sdk::{Callback, Effect, Result, Scope, harness::Model, provide, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
+
+use self::providers::{Provider, REGISTERED, Registered, refusal};
 
 cordis_sdk::plugin!(apply, {
     "description": "Routes requests to the registered model providers",
-    "grants": { "provide": ["cordis:harness/llm", "cordis:harness/llm-registry"] },
+    "optional": [SESSIONS],
+    "grants": {
+        "provide": ["cordis:harness/llm", "cordis:harness/llm-registry"],
+        "use": [SESSIONS],
+        // To know of the providers that are down.
+        "graph": true,
+    },
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
 });
 provide!(llm, Router);
 provide!(llm_registry, Router);
 
-struct Provider {
-    model: Model,
-    /// How many realms its entry is bound to.
-    realms: usize,
-    chat: Callback,
+const SESSIONS: &str = "cordis:harness/sessions";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    /// The entry that gets every conversation, whichever model that had before. --model and --base-url set it.
+    chosen: Option<String>,
 }
 
-struct Choice {
-    provider: String,
-    /// None for the provider's own model, whatever its entry says later.
-    name: Option<String>,
-}
-
-thread_local! {
-    static PROVIDERS: Registry<Provider> = Registry::default();
-    /// By realm. None is the choice for all.
-    static CHOICES: RefCell<BTreeMap<Option<String>, Choice>> = RefCell::default();
-}
-
-async fn apply(_: NoConfig) -> Result<()> {
-    Ok(())
-}
-
-/// Never empty. Each comes with the model to ask it for, and the first is the one to use.
-async fn ranked() -> Result<Vec<(Rc<Provider>, Model)>> {
-    lifecycle::settled().await;
-    let providers = PROVIDERS.with(Registry::items).into_iter();
-    let mut ranked: Vec<_> =
-        providers.map(|provider| (provider.clone(), provider.model.clone())).collect();
-    ranked.sort_by_cached_key(|(provider, model)| {
-        let entry = lifecycle::lookup(&model.provider);
-        (Reverse(provider.realms), entry.map_or(u32::MAX, |entry| entry.position))
-    });
-    let Some((first, _)) = ranked.first() else {
-        return Err(Error::Unavailable("no model is running. Check the `llm` entry".into()));
-    };
-    // A preset's own model goes before a choice that was made for all.
-    let for_all = (first.realms == 0).then_some(None);
-    let mut realms = context::realms().into_iter().rev().map(Some).chain(for_all);
-    CHOICES.with_borrow(|choices| {
-        let Choice { provider, name } = realms.find_map(|realm| choices.get(&realm))?;
-        let at = ranked.iter().position(|(_, model)| model.provider == *provider)?;
-        ranked[..=at].rotate_right(1);
-        ranked[0].1.name = name.clone()?;
-        Some(())
-    });
-    Ok(ranked)
+async fn apply(Config { chosen }: Config) -> Result<()> {
+    choice::start(chosen)
 }
 
 #[derive(Deserialize)]
@@ -98,36 +69,61 @@ impl provide::llm_registry::Guest for Router {
     ) -> Result<Effect> {
         let label = format!("model {name}");
         let model = Model { provider: owner.id(), name, context_window, max_output };
-        let provider = Provider { model, realms: owner.realms().len(), chat };
-        PROVIDERS.with(|providers| providers.add(owner, &label, None, provider))
+        REGISTERED
+            .with(|registered| registered.add(owner, &label, None, Registered { model, chat }))
     }
 }
 
 impl provide::llm::Guest for Router {
     async fn models() -> Result<Vec<Model>> {
-        Ok(ranked().await?.into_iter().map(|(_, model)| model).collect())
+        let all = providers::visible().await?;
+        let (selected, model) = choice::select(&all).await?;
+        let others = all.iter().enumerate().filter(|(at, _)| *at != selected);
+        Ok([model]
+            .into_iter()
+            .chain(others.filter_map(|(_, other)| other.model().cloned()))
+            .collect())
     }
 
     async fn choose(name: String) -> Result<Model> {
-        let ranked = ranked().await?;
-        let mut own = ranked.iter().map(|(provider, _)| &provider.model);
-        let (model, name) = match own.find(|model| model.provider == name || model.name == name) {
-            Some(model) => (model.clone(), None),
-            None => (Model { name: name.clone(), ..ranked[0].1.clone() }, Some(name)),
+        let all = providers::visible().await?;
+        let is_named = |provider: &&Provider| {
+            provider.entry.id == name || provider.model().is_some_and(|model| model.name == name)
         };
-        let choice = Choice { provider: model.provider.clone(), name };
-        CHOICES.with_borrow_mut(|choices| choices.insert(context::realms().pop(), choice));
-        Ok(model)
+        let (provider, name) = match all.iter().find(is_named) {
+            Some(provider) => (provider, None),
+            None => (&all[choice::select(&all).await?.0], Some(name)),
+        };
+        let model = provider.running(&all)?.model.clone();
+        choice::choose(provider, name.clone()).await?;
+        Ok(Model { name: name.unwrap_or(model.name), ..model })
     }
 
     async fn chat(request: String, on_chunk: Option<Callback>) -> Result<String> {
-        let header = address(&request)?;
-        let ranked = ranked().await?;
-        // A listener may have changed the model and left the provider.
-        let fit = |(_, model): &&(_, Model)| {
-            (model.name != header.model, model.provider != header.provider)
+        let (Address { provider: id, model }, all) =
+            (address(&request)?, providers::visible().await?);
+        let has_model =
+            |provider: &&Provider| provider.model().is_some_and(|own| own.name == model);
+        let named =
+            all.iter().filter(|provider| provider.entry.id == id).min_by_key(|own| !has_model(own));
+        let provider = match named {
+            None if !id.is_empty() => {
+                return Err(refusal(
+                    &format!("the request is for `{id}`, which is no model's entry"),
+                    &all,
+                ));
+            }
+            Some(named) if has_model(&named) || named.registered.is_none() => named,
+            // A listener may have changed the model and left the provider.
+            _ => match choice::select(&all).await? {
+                (at, selected)
+                    if selected.name == model && named.is_none_or(|_| selected.provider == id) =>
+                {
+                    &all[at]
+                }
+                (at, _) => all.iter().find(has_model).or(named).unwrap_or(&all[at]),
+            },
         };
-        let (provider, _) = ranked.iter().min_by_key(fit).unwrap_or(&ranked[0]);
-        provider.chat.call(request, on_chunk).await
+        provider.running(&all)?.chat.call(request, on_chunk).await
     }
 }

@@ -11,6 +11,7 @@ pub mod bindings;
 mod callback;
 pub mod events;
 pub mod harness;
+pub mod paths;
 #[doc(hidden)]
 pub mod plugin;
 pub mod provide;

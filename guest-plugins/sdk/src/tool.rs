@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Registers a tool until this plugin unloads. The model sees the schema of `A`, with the doc
-/// comments of its fields as descriptions.
+/// comments of its fields as descriptions. A call with an argument that `A` does not have is refused.
 pub async fn tool<A: DeserializeOwned + JsonSchema, O: Serialize>(
     name: &str,
     description: &str,
@@ -54,6 +54,11 @@ impl Offer {
 fn parameters(mut schema: Value) -> String {
     if schema["properties"].is_null() {
         schema["properties"] = serde_json::Map::new().into();
+    }
+    // serde would drop an unknown argument, and the model would think that it had had an effect.
+    let open = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
+    if open.iter().all(|keyword| schema[keyword].is_null()) {
+        schema["additionalProperties"] = false.into();
     }
     let properties =
         schema["properties"].as_object_mut().into_iter().flat_map(|all| all.values_mut());

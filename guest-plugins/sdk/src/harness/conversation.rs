@@ -9,6 +9,8 @@ use crate::{Result, context, events};
 pub const PRESET_REALM: &str = "preset/";
 /// The key of the note that names a conversation's preset.
 pub const PRESET_NOTE: &str = "preset";
+/// The key of the note that names the model which the user chose for a conversation.
+pub const MODEL_NOTE: &str = "model";
 
 /// The conversations that the call being served is part of: the user's first, then each subagent.
 /// They are its realms that have no `/` in their names.

@@ -75,6 +75,20 @@ pub struct Summary {
     pub usage: Option<Usage>,
 }
 
+/// `session/pre-append`, a waterfall over an event's data before it is logged, and so before a model
+/// can see it. It is not dispatched for what the model wrote, nor for a tool's result, which has been
+/// through `tools/post-execute`.
+#[derive(Serialize, Deserialize)]
+pub struct PreAppend {
+    /// The conversation's id.
+    pub session: String,
+    /// Such as `user/message`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// What will be logged.
+    pub data: Box<RawValue>,
+}
+
 /// `session/event`, emitted for each event once it is in the log.
 #[derive(Serialize, Deserialize)]
 pub struct SessionEvent {

@@ -4,11 +4,14 @@ mod call;
 mod conversation;
 mod log;
 mod model;
+mod search;
 mod turn;
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub use self::{call::*, conversation::*, log::*, model::*, turn::*};
+pub use self::{call::*, conversation::*, log::*, model::*, search::*, turn::*};
 pub use crate::bindings::cordis::harness::{
     agent_loop, agents, compaction, files, jobs, llm, llm_registry, log_store, prompt, scripts,
     sessions, shell, tool_registry, tools, types::*,
@@ -25,9 +28,11 @@ macro_rules! events {
 }
 
 events! {
+    "session/pre-append": PreAppend => Self,
     "session/event": SessionEvent => (),
     "session/closed": SessionClosed => (),
     "agent/pre-step": PreStep => Self,
+    "agent/tool-owners": ToolOwners => BTreeMap<String, String>,
     "agent/request": AgentRequest => Self,
     "agent/request-error": RequestError => Retry,
     "agent/turn-stopping": TurnStopping => GoOn,
@@ -37,6 +42,7 @@ events! {
     "tools/result": Finished => (),
     "tools/changed": ToolsChanged => (),
     "tools/wanted": ToolsWanted => (),
+    "files/skipped": FilesSkipped => (),
     "approval/warning": ApprovalWarning => Danger,
     "approval/preview": ApprovalPreview => Preview,
     "approval/request": ApprovalRequest => Value,

@@ -6,7 +6,7 @@ use serde_json::{Value, value::RawValue};
 /// Everything in a request but its messages, and the data of `request/header`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Header {
-    /// The id of the entry to ask. If there is none such, one that has `model` is asked.
+    /// The id of the entry to ask. If it is empty, one that has `model` is asked.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub provider: String,
     /// The model's name.

@@ -33,6 +33,10 @@ pub struct AgentRequest {
     pub header: Header,
 }
 
+/// `agent/tool-owners`, a serial event. The tool registry answers with the entry behind each tool.
+#[derive(Serialize, Deserialize)]
+pub struct ToolOwners {}
+
 /// `agent/request-error`, a serial event. With no answer the turn fails.
 #[derive(Serialize, Deserialize)]
 pub struct RequestError {

@@ -1,0 +1,167 @@
+//! Which model a conversation has been given to.
+//!
+//! A model that the user has named is noted in the conversation's log, so a resumed or forked
+//! conversation goes on with it. A conversation with no such note follows the config.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use cordis_sdk::{
+    Error, Result, Value, context,
+    harness::{self, MODEL_NOTE, Model, note, sessions, set_note},
+    lifecycle::{self, Binding},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    SESSIONS,
+    providers::{Provider, refusal},
+};
+
+/// The key of the choice that is for every realm.
+const EVERYWHERE: &str = "";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Choice {
+    /// The entry's id.
+    provider: String,
+    /// None for the entry's own model, whatever the config says later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// The servers that the entry could reach when it was chosen. The same id may later stand for others.
+    origins: Vec<String>,
+}
+
+/// What has been chosen since the program started.
+#[derive(Default, Serialize, Deserialize)]
+struct Choices {
+    by_realm: BTreeMap<String, Choice>,
+}
+
+thread_local! {
+    static CHOICES: RefCell<Choices> = RefCell::default();
+    /// The entry that the config's `chosen` names.
+    static CONFIGURED: RefCell<Option<String>> = RefCell::default();
+}
+
+pub fn start(chosen: Option<String>) -> Result<()> {
+    CONFIGURED.set(chosen);
+    CHOICES.set(
+        lifecycle::kept().as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default(),
+    );
+    Ok(())
+}
+
+impl Choice {
+    fn of(provider: &Provider, name: Option<String>) -> Self {
+        Self { provider: provider.entry.id.clone(), name, origins: provider.entry.origins.clone() }
+    }
+
+    /// The place of the chosen provider among `all`, and the model to ask it for.
+    fn locate(&self, all: &[Provider]) -> Result<(usize, Model)> {
+        let Self { provider: id, name, origins } = self;
+        let own = all.iter().enumerate().filter(|(_, provider)| provider.entry.id == *id);
+        let has_name =
+            |provider: &Provider| provider.model().map(|model| &model.name) == name.as_ref();
+        let Some((at, provider)) = own.min_by_key(|(_, provider)| !has_name(provider)) else {
+            return Err(refusal(
+                &format!("this conversation was given to `{id}`, which is not in the config"),
+                all,
+            ));
+        };
+        if provider.entry.origins != *origins {
+            let show = |origins: &[String]| {
+                if origins.is_empty() { "no server".into() } else { origins.join(" and ") }
+            };
+            let (then, now) = (show(origins), show(&provider.entry.origins));
+            return Err(refusal(
+                &format!("this conversation was given to {then}, and `{id}` now asks {now}"),
+                all,
+            ));
+        }
+        let model = provider.running(all)?.model.clone();
+        Ok((at, Model { name: name.clone().unwrap_or(model.name), ..model }))
+    }
+}
+
+/// The place among `all` of the provider to use, and the model to ask it for.
+pub async fn select(all: &[Provider]) -> Result<(usize, Model)> {
+    let Some(first) = all.first() else {
+        return Err(Error::Unavailable("no model is running. Check the `llm` entry".into()));
+    };
+    let (realms, lineage) = (context::realms(), harness::lineage());
+    let of_subagent = realms.iter().skip_while(|realm| Some(*realm) != lineage.get(1));
+    // A subagent's preset may have a model of its own.
+    let has_own = of_subagent.into_iter().any(|realm| first.entry.realms.contains(realm));
+    let choice = if has_own { None } else { chosen(all, first, &realms).await? };
+    let Some(choice) = choice else { return Ok((0, first.running(all)?.model.clone())) };
+    let found = choice.locate(all)?;
+    record(&choice).await.map(|()| found)
+}
+
+async fn chosen(all: &[Provider], first: &Provider, realms: &[String]) -> Result<Option<Choice>> {
+    // A preset's own model goes before a choice that was made for all.
+    let is_usual = first.entry.realms.is_empty();
+    let mut keys = realms.iter().rev().map(String::as_str).chain(is_usual.then_some(EVERYWHERE));
+    let latest =
+        CHOICES.with_borrow(|choices| keys.find_map(|key| choices.by_realm.get(key).cloned()));
+    let configured = CONFIGURED.with_borrow(Clone::clone).filter(|_| is_usual);
+    let configured =
+        configured.map(|id| match all.iter().find(|provider| provider.entry.id == id) {
+            Some(provider) => {
+                Ok(Choice::of(provider, provider.model().map(|model| model.name.clone())))
+            }
+            None => Err(refusal(&format!("`chosen` names `{id}`, which is no model's entry"), all)),
+        });
+    if latest.is_none() && configured.is_some() {
+        return configured.transpose();
+    }
+    let Some(session) = harness::root() else { return Ok(latest) };
+    if let Some(noted) = in_log(note(&session, MODEL_NOTE)).await? {
+        return Ok(Some(noted));
+    }
+    // A choice that was made in another conversation does not take over this one's history.
+    if latest.is_some() && in_log(has_asked(&session)).await? {
+        return Ok(configured.transpose()?.or(Some(Choice::of(first, None))));
+    }
+    Ok(latest)
+}
+
+/// Gives the call's conversation to `provider`, and also the new conversations in its innermost realm.
+pub async fn choose(provider: &Provider, name: Option<String>) -> Result<()> {
+    let choice = Choice::of(provider, name);
+    record(&choice).await?;
+    CHOICES.with_borrow_mut(|choices| {
+        choices.by_realm.insert(context::realms().pop().unwrap_or(EVERYWHERE.into()), choice);
+        Ok(lifecycle::keep(&serde_json::to_string(choices)?))
+    })
+}
+
+fn is_logged() -> bool {
+    lifecycle::provider(SESSIONS) == Binding::Up
+}
+
+/// Runs `work` on a conversation's log. It comes to the default if there is no such log, as for a
+/// realm that only looks like a conversation.
+async fn in_log<T: Default>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    match if is_logged() { work.await } else { Ok(T::default()) } {
+        Err(Error::Unavailable(why)) if why.ends_with("is not open") => Ok(T::default()),
+        other => other,
+    }
+}
+
+async fn record(choice: &Choice) -> Result<()> {
+    let Some(session) = harness::conversation() else { return Ok(()) };
+    in_log(async {
+        if note::<Option<Choice>>(&session, MODEL_NOTE).await?.as_ref() != Some(choice) {
+            set_note(&session, MODEL_NOTE, choice).await?;
+            sessions::sync(session.clone()).await?;
+        }
+        Ok(())
+    })
+    .await
+}
+
+async fn has_asked(session: &str) -> Result<bool> {
+    let history: Value = serde_json::from_str(&sessions::history(session.into()).await?)?;
+    Ok(!history["header"].is_null())
+}

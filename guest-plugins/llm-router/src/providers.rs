@@ -1,0 +1,75 @@
+//! The entries that provide a model, including those that are not running.
+
+use std::{cmp::Reverse, rc::Rc};
+
+use cordis_sdk::{
+    Callback, Error, Registry, Result, context,
+    graph::{self, Consumer},
+    harness::Model,
+    lifecycle,
+};
+
+pub struct Registered {
+    pub model: Model,
+    pub chat: Callback,
+}
+
+thread_local! {
+    pub static REGISTERED: Registry<Registered> = Registry::default();
+}
+
+/// One model of an entry, or an entry that is down and so has registered none.
+pub struct Provider {
+    pub entry: Consumer,
+    pub registered: Option<Rc<Registered>>,
+}
+
+impl Provider {
+    pub fn model(&self) -> Option<&Model> {
+        self.registered.as_ref().map(|registered| &registered.model)
+    }
+
+    /// Fails if it is down. `all` are the providers that the error may suggest.
+    pub fn running(&self, all: &[Self]) -> Result<&Registered> {
+        self.registered.as_deref().ok_or_else(|| {
+            let (id, why) = (&self.entry.id, self.entry.down.as_deref().unwrap_or_default());
+            refusal(&format!("the model's entry `{id}` is not running: {why}"), all)
+        })
+    }
+}
+
+/// The error for a conversation whose model cannot be asked. It never goes to another by itself.
+pub fn refusal(cause: &str, all: &[Provider]) -> Error {
+    let running: Vec<&str> =
+        all.iter().filter_map(|other| Some(&*other.model()?.provider)).collect();
+    let others = if running.is_empty() {
+        String::new()
+    } else {
+        format!(" These entries are running: {}.", running.join(", "))
+    };
+    Error::Unavailable(format!(
+        "{cause}. Nothing was sent. Mend the config, or name a model with /model or --model.{others}"
+    ))
+}
+
+/// The providers that the call can see. Those that are bound to more realms come first, as a preset's
+/// are, and then the order is that of the file.
+pub async fn visible() -> Result<Vec<Provider>> {
+    lifecycle::settled().await;
+    let (realms, registered) = (context::realms(), REGISTERED.with(Registry::items));
+    let mut providers = Vec::new();
+    for entry in graph::consumers("cordis:harness/llm-registry")? {
+        let own = registered.iter().filter(|registered| registered.model.provider == entry.id);
+        let models: Vec<_> = match entry.down {
+            Some(_) => vec![None],
+            None => own.cloned().map(Some).collect(),
+        };
+        if entry.realms.iter().all(|realm| realms.contains(realm)) {
+            providers.extend(
+                models.into_iter().map(|registered| Provider { entry: entry.clone(), registered }),
+            );
+        }
+    }
+    providers.sort_by_key(|Provider { entry, .. }| (Reverse(entry.realms.len()), entry.position));
+    Ok(providers)
+}
