@@ -95,6 +95,10 @@ impl Nested {
 async fn load(path: &str) -> Option<String> {
     let page = files::read(path.into(), FileRange::up_to(MAX_BYTES)).await;
     let page = page.inspect_err(|error| log!(Warn, "{}", error.message())).ok()??;
+    if cordis_secrets::holds_secrets(&page.path, page.text.as_bytes()) {
+        log!(Warn, "{path} is not used, because {} holds secrets", page.path);
+        return None;
+    }
     let shown = text::start(&page.text, MAX_BYTES as usize);
     let cut = if page.more || shown.len() < page.text.len() {
         "\n[Read the file for the rest.]"

@@ -1,19 +1,28 @@
 //! Writes one log: its lock, and lines that are there whole or not at all.
 
-use std::cell::Cell;
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
 
 use cordis_sdk::{
     Result, fail,
     fs::{self, File, Mode},
+    log,
 };
+use futures::future::join;
+use session_log::lines;
 
-use crate::{header::Header, read};
+use crate::header::Header;
 
 /// How much is read at a time in looking for the start of the last line.
 const STRIDE: u64 = 64 << 10;
+/// How much is copied at a time when a log is stored again.
+const BLOCK: u32 = 4 << 20;
 
 pub struct LogFile {
-    file: File,
+    path: String,
+    file: RefCell<Rc<File>>,
     /// The length of its whole lines.
     size: Cell<u64>,
     tail: Cell<Tail>,
@@ -39,20 +48,20 @@ impl LogFile {
 
     pub async fn open(path: &str) -> Result<Self> {
         let log = Self::lock(path, Mode::Append).await?;
-        Header::require(&log.file, path).await?;
+        Header::require(&log.file(), path).await?;
         let size = fs::stat(path.into()).await?.map_or(0, |metadata| metadata.size);
         // The header has a line break, so one is found.
         let (mut start, mut last) = (size, Vec::new());
         while start > 0 {
             let from = start.saturating_sub(STRIDE);
-            let block = log.file.read(from, (start - from) as u32).await?;
+            let block = log.file().read(from, (start - from) as u32).await?;
             let after = block.iter().rposition(|&byte| byte == b'\n').map(|at| at + 1);
             last.splice(..0, block[after.unwrap_or(0)..].iter().copied());
             start = if after.is_some() { 0 } else { from };
         }
         let (tail, size) = match last.len() as u64 {
             0 => (Tail::Clean, size),
-            _ if read::is_whole(&last) => (Tail::Unterminated, size),
+            _ if lines::is_whole(&last) => (Tail::Unterminated, size),
             torn => (Tail::Torn, size - torn),
         };
         log.tail.set(tail);
@@ -66,14 +75,24 @@ impl LogFile {
             fail!("{path} is in use by another process. Close that one first, or fork it");
         }
         let (size, unsynced) = Default::default();
-        Ok(Self { file, size, tail: Cell::new(Tail::Clean), unsynced })
+        Ok(Self {
+            path: path.into(),
+            file: Rc::new(file).into(),
+            size,
+            tail: Cell::new(Tail::Clean),
+            unsynced,
+        })
+    }
+
+    fn file(&self) -> Rc<File> {
+        self.file.borrow().clone()
     }
 
     pub async fn append(&self, lines: &[String]) -> Result<()> {
         match self.tail.get() {
             Tail::Clean => {}
             Tail::Unterminated => self.write("\n".into()).await?,
-            Tail::Torn => self.file.truncate(self.size.get()).await?,
+            Tail::Torn => self.file().truncate(self.size.get()).await?,
         }
         // Until the write is known to be whole.
         self.tail.set(Tail::Torn);
@@ -84,7 +103,7 @@ impl LogFile {
 
     async fn write(&self, text: String) -> Result<()> {
         let length = text.len() as u64;
-        self.file.append(text.into()).await?;
+        self.file().append(text.into()).await?;
         self.size.update(|size| size + length);
         self.unsynced.set(true);
         Ok(())
@@ -92,8 +111,39 @@ impl LogFile {
 
     pub async fn sync(&self) -> Result<()> {
         if self.unsynced.replace(false) {
-            self.file.sync().await.inspect_err(|_| self.unsynced.set(true))?;
+            self.sync_and_verify().await.inspect_err(|_| self.unsynced.set(true))?;
         }
+        Ok(())
+    }
+
+    /// An open file takes writes even after it has been deleted or replaced, so its path is checked too.
+    async fn sync_and_verify(&self) -> Result<()> {
+        let (file, size) = (self.file(), self.size.get());
+        let (synced, found) = join(file.sync(), fs::stat(self.path.clone())).await;
+        synced?;
+        match found? {
+            None => self.store_again().await,
+            Some(found) if found.size < size => fail!(
+                "{} was cut or replaced by another program, so the conversation cannot be logged. Fork it to go on",
+                self.path
+            ),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Copies the open file to the path that it no longer has.
+    async fn store_again(&self) -> Result<()> {
+        let (old, new) = (self.file(), Self::lock(&self.path, Mode::Create).await?.file());
+        for offset in (0..self.size.get()).step_by(BLOCK as usize) {
+            new.append(old.read(offset, BLOCK).await?).await?;
+        }
+        new.sync().await?;
+        self.file.replace(new);
+        log!(
+            Warn,
+            "{} had been deleted while its conversation was open, and is stored again",
+            self.path
+        );
         Ok(())
     }
 }

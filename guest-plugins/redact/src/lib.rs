@@ -1,25 +1,44 @@
-//! A policy that masks secrets in tool results, before the log and the model get them.
+//! A policy that keeps secrets from the model and the log. It asks before a file that holds secrets
+//! is read, and masks secrets in all other text.
 
-mod secrets;
+mod known;
+mod masker;
+mod reads;
+
+use std::rc::Rc;
 
 use cordis_sdk::{
-    Result, env,
+    Result, Value,
     events::{self, Listen},
-    fail,
-    harness::{Decision, PostExecute, PreExecute},
+    fs,
+    harness::{Decision, PostExecute, PreAppend, PreExecute},
 };
-use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::value::to_raw_value;
+
+use self::{
+    masker::{MASK, Masker},
+    reads::ApprovedReads,
+};
 
 cordis_sdk::plugin!(apply, {
-    "description": "Masks secrets in tool results",
-    "grants": { "guard": ["tools/pre-execute", "tools/post-execute"], "env": "$config.env" },
-    "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "calls": 4096 },
+    "description": "Keeps secrets from the model and the log",
+    "grants": {
+        "guard": ["tools/pre-execute", "tools/post-execute", "approval/warning", "session/pre-append"],
+        "fs": [{ "path": "$workspace", "hideSecrets": true }],
+        "env": "$config.env",
+    },
+    "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "10m", "calls": 4096 },
 });
 
-/// It is put together here so that this file can itself be edited.
-const MASK: &str = concat!("[secret ", "redacted]");
+/// The fields of the log's own events that hold free text. The others hold ids, names and a plugin's
+/// state, which must come back unchanged.
+const TEXT_FIELDS: [&str; 7] =
+    ["content", "system", "description", "message", "error", "text", "note"];
+const OWN_EVENTS: [&str; 6] = ["user/", "request/", "turn/", "compaction/", "session/", "todo/"];
+/// The arguments through which the built-in tools write.
+const WRITTEN: [&str; 4] = ["content", "old_string", "new_string", "command"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,57 +51,65 @@ struct Config {
     env: Vec<String>,
 }
 
-async fn apply(config: Config) -> Result<()> {
-    let mut patterns = Vec::new();
-    for pattern in &config.patterns {
-        match Regex::new(pattern) {
-            Ok(regex) => patterns.push(regex),
-            Err(error) => fail!("`{pattern}` is not a regular expression: {error}"),
-        }
-    }
-    let mut values = Vec::new();
-    for name in &config.env {
-        values.extend(env::get(name)?.filter(|value| !value.trim().is_empty()));
-    }
-    // Early, so that other listeners do not see the secrets either.
+async fn apply(Config { patterns, env }: Config) -> Result<()> {
+    // Without its `fs` grant it could find no secret file, and would look as if it worked.
+    fs::resolve(".".into()).await?;
+    let (masker, reads) = (Rc::new(Masker::new(&patterns, &env)?), ApprovedReads::new()?);
+    let (results, approved) = (masker.clone(), reads.clone());
     let early = Listen { priority: 1000, ..Listen::default() };
     early.intercept(async move |mut result: PostExecute, next| {
-        let text = &result.content;
-        let mut found = secrets::find(text);
-        found
-            .extend(patterns.iter().flat_map(|regex| regex.find_iter(text)).map(|hit| hit.range()));
-        let exact = values.iter().flat_map(|value| text.match_indices(value.trim()));
-        found.extend(exact.map(|(at, value)| at..at + value.len()));
-        found.retain(|range| !range.is_empty());
-        if !found.is_empty() {
-            result.content = masked(text, found);
+        if approved.take(&result.call) {
+            return next.pass(result).await;
         }
-        next.run(&result).await
+        // Before the other listeners, so that they do not see the secrets, and after, as they may add text.
+        results.mask(vec![&mut result.content]).await?;
+        let masked = result.content.clone();
+        let mut result = next.pass(result).await?;
+        if result.content != masked {
+            results.mask(vec![&mut result.content]).await?;
+        }
+        Ok(result)
     })?;
-    // A model that rewrites a file from what it saw would put the mask in the secret's place.
-    events::intercept(async |event: PreExecute, next| {
-        let mut written = ["content", "old_string", "new_string", "command"].into_iter();
-        if written
-            .any(|key| event.call.arguments[key].as_str().is_some_and(|text| text.contains(MASK)))
-        {
+    let first = Listen { priority: i32::MAX, ..Listen::default() };
+    first.intercept(async move |event: PreAppend, next| {
+        let mut event = next.pass(event).await?;
+        let (mut data, mut texts) = (serde_json::from_str::<Value>(event.data.get())?, Vec::new());
+        collect_texts(
+            &mut data,
+            !OWN_EVENTS.iter().any(|own| event.kind.starts_with(own)),
+            &mut texts,
+        );
+        if masker.mask(texts).await? {
+            event.data = to_raw_value(&data)?;
+        }
+        Ok(event)
+    })?;
+    events::intercept(async move |event: PreExecute, next| {
+        // A model that rewrites a file from what it saw would put the mask in the secret's place.
+        let has_mask =
+            |key| event.call.arguments[key].as_str().is_some_and(|text| text.contains(MASK));
+        if WRITTEN.into_iter().any(has_mask) {
             let reason = format!(
                 "{MASK} stands for a secret that you were not shown. Use `edit` on the text around it, or ask the user"
             );
             return Ok(Decision::Deny { reason });
         }
-        next.run(&event).await
+        reads.guard(event, next).await
     })?;
     Ok(())
 }
 
-fn masked(text: &str, mut secrets: Vec<std::ops::Range<usize>>) -> String {
-    secrets.sort_by_key(|range| range.start);
-    let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
-    for secret in secrets {
-        if secret.start >= done {
-            masked.extend([&text[done..secret.start], MASK]);
+/// Adds to `texts` each string in `value` that is in one of the [`TEXT_FIELDS`], or with `all`, each string.
+fn collect_texts<'a>(value: &'a mut Value, all: bool, texts: &mut Vec<&'a mut String>) {
+    match value {
+        Value::String(text) if all => texts.push(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| collect_texts(item, all, texts)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                let is_text = field.is_string() && TEXT_FIELDS.contains(&key.as_str());
+                collect_texts(field, all || is_text, texts);
+            }
         }
-        done = done.max(secret.end);
+        _ => {}
     }
-    masked + &text[done..]
 }

@@ -1,7 +1,5 @@
 //! The append-only log of each conversation. Everything that a model sees is derived from it.
 
-mod history;
-mod log;
 mod session;
 mod stored;
 
@@ -9,16 +7,19 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 
 use cordis_sdk::{
     Callback, Error, NoConfig, Result, Scope, callback, events, fail,
-    harness::{Aside, Forked, LogSummary, RequestSize, SessionClosed, TurnEnd, log_store},
+    harness::{
+        Aside, Forked, LogSummary, PreAppend, RequestSize, SessionClosed, TurnEnd, log_store,
+    },
     json,
     lifecycle::{self, Binding},
     provide,
 };
 use futures::lock::{Mutex, OwnedMutexGuard};
-use serde_json::value::RawValue;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::value::{RawValue, to_raw_value};
+use session_log::{Change, Log, Question, RequestStart};
 
 use self::{
-    log::{Change, Log, Question, RequestStart},
     session::Session,
     stored::{Checked, Reader},
 };
@@ -32,6 +33,9 @@ cordis_sdk::plugin!(apply, {
 provide!(sessions, Sessions);
 
 const STORE: &str = "cordis:harness/log-store";
+/// The events that skip `session/pre-append`. They hold no text, or the model's own, or a result that
+/// has been through `tools/post-execute`.
+const UNCHECKED: [&str; 4] = ["step/", "assistant/", "tool/", "approval/"];
 /// About how much `events` hands over at once.
 const BATCH_BYTES: usize = 64 << 10;
 
@@ -70,6 +74,20 @@ fn one_line(json: &str) -> Result<Box<RawValue>> {
     Ok(RawValue::from_string(json.replace(['\n', '\r'], " "))?)
 }
 
+/// The data of an event, as the listeners on `session/pre-append` leave it.
+async fn checked(id: &str, kind: &str, data: Box<RawValue>) -> Result<Box<RawValue>> {
+    if UNCHECKED.iter().any(|start| kind.starts_with(start)) {
+        return Ok(data);
+    }
+    let event =
+        events::waterfall(PreAppend { session: id.into(), kind: kind.into(), data }).await?;
+    one_line(event.data.get())
+}
+
+async fn checked_as<T: Serialize + DeserializeOwned>(id: &str, kind: &str, data: &T) -> Result<T> {
+    Ok(serde_json::from_str(checked(id, kind, to_raw_value(data)?).await?.get())?)
+}
+
 struct Sessions;
 
 impl provide::sessions::Guest for Sessions {
@@ -83,16 +101,31 @@ impl provide::sessions::Guest for Sessions {
         let (reader, mut fork) = (Reader::new(&from).await?, Session::create(parent).await?);
         let stop =
             |log: &Log| Some(log.next_seq) == end || (Some(log.turns) == turns && !log.in_turn);
-        let damage = fork.copy(reader, stop).await?;
+        let damage = match fork.copy(reader, stop).await {
+            Ok(damage) => damage,
+            Err(error) => {
+                let _ = log_store::close(fork.id.clone()).await;
+                fail!(
+                    "cannot copy {from}: {}. Do not use the partial copy {}, but try again",
+                    error.message(),
+                    fork.id
+                );
+            }
+        };
         fork.append("session/fork", &json!({ "from": from })).await?;
         fork.close_turn("interrupted", None).await?;
         Ok(Forked { session: admit(fork), damage })
     }
 
     async fn open(id: String) -> Result<()> {
+        let is_live = || LIVE.with_borrow(|live| live.contains_key(&id));
+        // Checked first, so that a live conversation does not wait while another one loads.
+        if is_live() {
+            return Ok(());
+        }
         let door = DOOR.with(Rc::clone);
         let _door = door.lock().await;
-        if LIVE.with_borrow(|live| live.contains_key(&id)) {
+        if is_live() {
             return Ok(());
         }
         if is_stored() {
@@ -192,28 +225,48 @@ impl provide::sessions::Guest for Sessions {
             TurnEnd::Rejected(why) => ("rejected", Some(why.as_str())),
             TurnEnd::Failed(error) => ("error", Some(error.as_str())),
         };
+        let error = match error {
+            // The turn must be closed even while a guard is down, so its error is then withheld.
+            Some(error) => {
+                Some(match checked_as(&id, "turn/end", &json!({ "error": error })).await {
+                    Ok(data) => data["error"].as_str().unwrap_or_default().to_owned(),
+                    Err(unchecked) => unchecked.message().to_owned(),
+                })
+            }
+            None => None,
+        };
         let mut session = live(&id).await?;
         let Some(guard) = session.guard.take() else {
             fail!("the conversation {id} has no open turn")
         };
-        let closed = session.close_turn(reason, error).await;
+        let closed = session.close_turn(reason, error.as_deref()).await;
         drop(session);
         guard.dispose().await;
         closed
     }
 
     async fn request(id: String, header: String, aside: Option<Aside>) -> Result<String> {
+        // The conversation is not locked while listeners run, as one of them may log something itself.
+        let is_new = live(&id).await?.log.history.header.as_ref() != Some(&header);
+        let header = if is_new {
+            Some(checked(&id, "request/header", one_line(&header)?).await?)
+        } else {
+            None
+        };
+        let mut start =
+            RequestStart { aside: aside.map(|Aside { count, text }| Question { count, text }) };
+        if start.aside.is_some() {
+            start = checked_as(&id, "request/start", &start).await?;
+        }
         let mut session = live(&id).await?;
-        let is_new = |header: &str| session.log.history.header.as_deref() != Some(header);
-        if is_new(&header)
-            && let header = one_line(&header)?
-            && is_new(header.get())
+        if let Some(header) =
+            header.filter(|new| session.log.history.header.as_deref() != Some(new.get()))
         {
             session.append("request/header", &header).await?;
         }
-        let question = aside.clone().map(|Aside { count, text }| Question { count, text });
-        session.append("request/start", &RequestStart { aside: question }).await?;
+        session.append("request/start", &start).await?;
         session.sync().await?;
+        let aside = start.aside.map(|Question { count, text }| Aside { count, text });
         session.log.history.request(aside.as_ref())
     }
 
@@ -221,12 +274,13 @@ impl provide::sessions::Guest for Sessions {
         if matches!(&*kind, "turn/start" | "turn/end" | "request/header" | "request/start") {
             fail!("`{kind}` is logged by `begin-turn`, `end-turn` or `request`");
         }
+        let data = checked(&id, &kind, one_line(&data)?).await?;
         let mut session = live(&id).await?;
         // A loop that was cancelled may still have had these on their way.
         if !session.log.in_turn && (kind.starts_with("assistant/") || kind.starts_with("step/")) {
             fail!("`{kind}` belongs in a turn, and the conversation {id} has none open");
         }
-        session.append(&kind, &one_line(&data)?).await
+        session.append(&kind, &data).await
     }
 
     async fn sync(id: String) -> Result<()> {

@@ -8,10 +8,11 @@ use cordis_sdk::{
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
+use session_log::Log;
+
 use crate::{
     is_stored,
-    log::Log,
-    stored::{Checked, Reader},
+    stored::{Checked, ReadError, Reader},
 };
 
 /// How much of a fork is written at once.
@@ -36,11 +37,11 @@ impl Session {
     /// Reads a log that has been opened for writing.
     pub async fn load(id: String) -> Result<Self> {
         let (mut reader, mut log) = (Reader::new(&id).await?, Log::default());
-        let advice = |error: Error| {
-            Error::Failed(format!(
-                "{}. Mend it, or keep all before it with `runtime sessions fork {id}`",
-                error.message()
-            ))
+        let advice = |error| match error {
+            ReadError::Damaged(damage) => Error::Failed(format!(
+                "{damage}. Mend it, or keep all before it with `runtime sessions fork {id}`"
+            )),
+            ReadError::Store(error) => error,
         };
         while let Some(Checked { change, .. }) = reader.next(&log).await.map_err(advice)? {
             log.apply(change);
@@ -58,7 +59,12 @@ impl Session {
         let (mut lines, mut bytes) = (Vec::new(), 0);
         let damage = loop {
             let next = if stop(&self.log) { Ok(None) } else { reader.next(&self.log).await };
-            let Ok(Some(Checked { line, change, .. })) = next else { break next.err() };
+            let Checked { line, change, .. } = match next {
+                Ok(Some(checked)) => checked,
+                Ok(None) => break None,
+                Err(ReadError::Damaged(damage)) => break Some(damage),
+                Err(ReadError::Store(error)) => return Err(error),
+            };
             self.log.apply(change);
             bytes += line.len();
             lines.push(line);
@@ -68,7 +74,7 @@ impl Session {
             }
         };
         log_store::append(self.id.clone(), lines).await?;
-        Ok(damage.map(|error| error.message().into()))
+        Ok(damage)
     }
 
     /// An event counts only once the store has taken it.

@@ -8,10 +8,9 @@ use cordis_sdk::{
     text,
 };
 
-use crate::{
-    STORE, is_stored,
-    log::{Change, Log},
-};
+use session_log::{Change, Log};
+
+use crate::{STORE, is_stored};
 
 const PAGE: u32 = 1 << 20;
 /// How much of a log is looked through for its first message, and how much of that is its title.
@@ -34,6 +33,23 @@ pub struct Checked {
     pub change: Change,
 }
 
+/// Why a log could not be read to its end.
+pub enum ReadError {
+    /// What is wrong with a line. All before it is good.
+    Damaged(String),
+    /// The store failed, which says nothing about the log.
+    Store(Error),
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Damaged(damage) => Self::Failed(damage),
+            ReadError::Store(error) => error,
+        }
+    }
+}
+
 impl Reader {
     pub async fn new(session: &str) -> Result<Self> {
         if !is_stored() {
@@ -44,22 +60,13 @@ impl Reader {
     }
 
     /// The next event, checked against the `log` of those before it.
-    pub async fn next(&mut self, log: &Log) -> Result<Option<Checked>> {
-        let checked = async {
-            let Some(line) = self.next_line().await? else { return Ok(None) };
-            let Ok(event) = serde_json::from_str(&line) else {
-                fail!("it is not an event in JSON")
-            };
-            Ok(Some(Checked { change: log.read(&event)?, line, event }))
-        };
-        checked.await.map_err(|error: Error| {
-            Error::Failed(format!(
-                "{}:{}: this line is damaged: {}",
-                self.source,
-                self.line,
-                error.message()
-            ))
-        })
+    pub async fn next(&mut self, log: &Log) -> Result<Option<Checked>, ReadError> {
+        let Some(line) = self.next_line().await.map_err(ReadError::Store)? else { return Ok(None) };
+        let (event, change) = log.read_line(&line).map_err(|error| {
+            let (source, number, why) = (&self.source, self.line, error.message());
+            ReadError::Damaged(format!("{source}:{number}: this line is damaged: {why}"))
+        })?;
+        Ok(Some(Checked { line, event, change }))
     }
 
     async fn next_line(&mut self) -> Result<Option<String>> {

@@ -87,6 +87,9 @@ async fn load(folder: &str) -> Result<Option<Skill>> {
     let Some(page) = files::read(path.clone(), FileRange::up_to(MAX_BYTES)).await? else {
         return Ok(None);
     };
+    if cordis_secrets::holds_secrets(&page.path, page.text.as_bytes()) {
+        fail!("{path} is not used, because {} holds secrets", page.path);
+    }
     let text = text::plain(&page.text);
     let parts = text.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
     let (front, body) = parts.unwrap_or_default();

@@ -1,6 +1,9 @@
 //! What a log's events add up to. Live and stored events go through the same two steps, so a
 //! resumed conversation is the one that was left.
 
+mod history;
+pub mod lines;
+
 use std::{collections::BTreeMap, mem};
 
 use cordis_sdk::{
@@ -14,7 +17,7 @@ use cordis_sdk::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::history::{Encoded, History};
+use self::history::{Encoded, History};
 
 #[derive(Default)]
 pub struct Log {
@@ -84,6 +87,17 @@ struct OfCall {
 }
 
 impl Log {
+    /// Parses one stored line, and checks that its event can come next.
+    pub fn read_line(&self, line: &str) -> Result<(LogEvent, Change)> {
+        let Ok(event) = serde_json::from_str(line) else {
+            fail!(
+                "it is not {}",
+                if line == lines::NOT_TEXT { "UTF-8" } else { "an event in JSON" }
+            )
+        };
+        self.read(&event).map(|change| (event, change))
+    }
+
     /// Checks that `event` can come next. An unknown type changes nothing.
     pub fn read(&self, event: &LogEvent) -> Result<Change> {
         if event.seq != self.next_seq {

@@ -1,0 +1,79 @@
+//! The values in the workspace's files that hold secrets.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
+
+use cordis_sdk::{
+    Result,
+    fs::{self, Metadata, Mode},
+    log,
+};
+use cordis_secrets::ValueSet;
+
+/// How much is read of one file, and of all files together.
+const MAX_FILE: u32 = 1 << 20;
+const MAX_TOTAL: usize = 32 << 20;
+
+/// A value stays known after its file has changed or gone, as a command may have kept a copy.
+#[derive(Default)]
+pub struct KnownValues {
+    /// The stamp that each file had when it was read.
+    stamps: BTreeMap<String, String>,
+    values: ValueSet,
+    bytes: usize,
+    /// For each value that has turned up in a text, whether a tracked file has it too.
+    is_public: BTreeMap<String, bool>,
+}
+
+impl KnownValues {
+    /// What to [`learn`](Self::learn) from.
+    pub async fn files() -> Result<Vec<Metadata>> {
+        fs::secret_files(".".into()).await
+    }
+
+    /// Reads those of the `files` that are new or have changed.
+    pub async fn learn(&mut self, files: Vec<Metadata>) {
+        for Metadata { path, stamp, size, .. } in files {
+            if self.stamps.get(&path) == Some(&stamp) {
+                continue;
+            }
+            let read = async { fs::open(path.clone(), Mode::Read).await?.read(0, MAX_FILE).await };
+            // A file that we cannot read, no tool can.
+            let Ok(bytes) = read.await else { continue };
+            if cordis_secrets::holds_secrets(&path, &bytes) {
+                if size > MAX_FILE.into() || self.bytes > MAX_TOTAL {
+                    log!(Warn, "{path} is too much to read, so not all of its values are masked");
+                }
+                self.add(&path, &bytes);
+            }
+            self.stamps.insert(path, stamp);
+        }
+    }
+
+    fn add(&mut self, path: &str, bytes: &[u8]) {
+        let (workspace, text) = (fs::workspace(), String::from_utf8_lossy(bytes));
+        for value in cordis_secrets::values(path, &text) {
+            // A project's name is often both a value and a folder, and the model needs its paths.
+            if self.bytes <= MAX_TOTAL && !workspace.contains(&value) {
+                self.bytes += self.values.insert(value);
+            }
+        }
+    }
+
+    /// Where `text` has a value that is in no tracked file. Git is asked only about values that turn up.
+    pub async fn find(&mut self, text: &str) -> Result<Vec<Range<usize>>> {
+        let mut found = self.values.find(text);
+        let values = found.iter().map(|range| &text[range.clone()]);
+        let new: BTreeSet<&str> =
+            values.filter(|value| !self.is_public.contains_key(*value)).collect();
+        if !new.is_empty() {
+            let new: Vec<String> = new.into_iter().map(String::from).collect();
+            let tracked = fs::tracked(".".into(), new.clone()).await?;
+            self.is_public.extend(new.into_iter().zip(tracked));
+        }
+        found.retain(|range| self.is_public.get(&text[range.clone()]) != Some(&true));
+        Ok(found)
+    }
+}
