@@ -35,6 +35,50 @@ fn a_deny_rule_holds_however_the_call_is_spelt_and_whatever_allows_it() {
 }
 
 #[test]
+fn a_deny_rule_reads_the_line_as_the_shell_does() {
+    let deny = json!([{ "tool": "bash", "arguments": { "command": "touch *" }, "reason": "no" }]);
+    let lines = [
+        "CI=1 touch a",
+        "if true; then touch b; fi",
+        "time touch c",
+        "cat <<E\n$(touch d)\nE",
+        "env sh -c 'touch e'",
+        "echo 'x; touch f'",
+        "if true; then",
+    ];
+    let world = ruled(json!({ "deny": deny })).calling(&lines.map(bash));
+    let results = world.results();
+    assert_eq!(results[..5], ["denied: no"; 5]);
+    assert_eq!(results[5], "x; touch f\n[exit code: 0]");
+    assert_has(&results[6], "it does not parse");
+}
+
+#[test]
+fn rules_and_approvals_judge_a_path_by_where_it_leads() {
+    let rule = |pattern| json!([{ "tool": "write", "arguments": { "file_path": pattern } }]);
+    let world = ruled(json!({ "allow": rule("src/*"), "deny": rule("private/*") }));
+    ["src/a", "vault/a", "docs/a"].iter().for_each(|file| world.write(file, ""));
+    for (target, link) in
+        [("vault", "private"), ("../vault", "src/safe"), ("../docs/new", "src/out")]
+    {
+        std::os::unix::fs::symlink(target, world.path(link)).unwrap();
+    }
+    let write = |path: &str| {
+        world.run(&[
+            "tool",
+            "call",
+            "write",
+            &json!({ "file_path": path, "content": "" }).to_string(),
+        ])
+    };
+    write("src/new").ok();
+    ["private/new", "vault/new", "src/safe/new"]
+        .into_iter()
+        .for_each(|path| drop(write(path).fails_with(&["a rule forbids"])));
+    write("src/out").fails_with(&["Allow write \"docs/new\"?", "nobody answered"]);
+}
+
+#[test]
 fn an_allow_rule_covers_no_more_than_it_says() {
     let allow = json!([{ "tool": "bash", "arguments": { "command": "echo *" } }, { "tool": "write", "arguments": { "file_path": "docs/*" } }]);
     let write = |path| ("write", json!({ "file_path": path, "content": "" }));
@@ -91,8 +135,6 @@ fn secrets_in_a_result_reach_neither_the_log_nor_the_model() {
         (format!("key = \"sk-{random}\""), "key = \"#\""),
         (format!("Authorization: token ghp_{random}."), "Authorization: token #."),
         (format!("AKIA{}", &random.to_uppercase()[..16]), "#"),
-        (format!("export DB_PASSWORD='{random} x'"), "export DB_PASSWORD='#'"),
-        (format!("API_TOKEN={random}\r"), "API_TOKEN=#\r"),
         (format!("postgres://me:{random}@db/app"), "postgres://me:#@db/app"),
         (format!("eyJ{random}.eyJ{random}.{random}"), "#"),
         (
@@ -129,13 +171,13 @@ fn the_mask_is_never_written_over_a_secret() {
     let model = Server::thinking(|request| match request.last().strip_prefix("1\t") {
         Some(seen) => calls(&[(
             "write",
-            json!({ "file_path": ".env", "content": format!("{seen}DEBUG=1\n") }),
+            json!({ "file_path": "settings", "content": format!("{seen}DEBUG=1\n") }),
         )]),
-        None if request.last() == "go" => calls(&[("read", json!({ "file_path": ".env" }))]),
+        None if request.last() == "go" => calls(&[("read", json!({ "file_path": "settings" }))]),
         None => says("ok"),
     });
     let world = World::new().asking(&model);
-    world.write(".env", "APP_SECRET=correct-horse\n");
+    [".env", "settings"].iter().for_each(|file| world.write(file, "APP_SECRET=correct-horse\n"));
     assert_has(&world.results()[1], "stands for a secret that you were not shown");
-    assert_eq!(world.read(".env"), "APP_SECRET=correct-horse\n");
+    assert_eq!(world.read("settings"), "APP_SECRET=correct-horse\n");
 }

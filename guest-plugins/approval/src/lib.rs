@@ -1,15 +1,18 @@
 //! A policy that lets certain tools run only if someone says yes. Each question and its answer are
 //! logged.
 
+use std::cell::RefCell;
+
 use cordis_sdk::{
     Result, Value,
     events::{self, Listen, Next},
     harness::{
-        self, ApprovalPreview, ApprovalRequest, ApprovalWarning, CheckedCall, Decision, PreExecute,
-        Preview, note, set_note,
+        self, ApprovalPreview, ApprovalRequest, ApprovalWarning, Change, CheckedCall, Decision,
+        PreExecute, Preview, note, set_note,
     },
     json,
     lifecycle::{self, Binding},
+    on_config, paths,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,7 +20,13 @@ use serde::Deserialize;
 cordis_sdk::plugin!(apply, {
     "description": "Asks before a guarded tool runs",
     "optional": [SESSIONS],
-    "grants": { "use": [SESSIONS], "guard": ["tools/pre-execute"], "dispatch": ["approval/*"] },
+    "grants": {
+        "use": [SESSIONS],
+        "guard": ["tools/pre-execute"],
+        "dispatch": ["approval/*"],
+        // To follow links.
+        "fs": [{ "path": "$workspace", "hideSecrets": true }],
+    },
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
 });
 
@@ -35,16 +44,22 @@ fn those_that_change_things() -> Vec<String> {
     ["bash", "fetch", "write", "edit"].map(String::from).into()
 }
 
+thread_local! {
+    static TOOLS: RefCell<Vec<String>> = RefCell::default();
+}
+
 async fn apply(config: Config) -> Result<()> {
     // Last, so that nobody is asked about a call that another policy would deny anyway.
     let last = Listen { priority: i32::MIN, ..Listen::default() };
-    last.intercept(async move |event, next| vet(&config, event, next).await)?;
-    Ok(())
+    TOOLS.set(config.tools);
+    last.intercept(vet)?;
+    // In place, since a restart would cancel the approvals that are waiting.
+    on_config(async |config: Config| Ok(TOOLS.set(config.tools))).map(drop)
 }
 
-async fn vet(config: &Config, event: PreExecute, next: Next<PreExecute>) -> Result<Decision> {
+async fn vet(event: PreExecute, next: Next<PreExecute>) -> Result<Decision> {
     let danger = events::serial(&ApprovalWarning { call: event.call.clone() }).await?;
-    if danger.is_none() && !config.tools.contains(&event.call.name) {
+    if danger.is_none() && !TOOLS.with_borrow(|tools| tools.contains(&event.call.name)) {
         return next.run(&event).await;
     }
     match ask(&event.call, danger.and_then(|danger| danger.warning)).await? {
@@ -78,7 +93,10 @@ async fn ask(call: &CheckedCall, warning: Option<String>) -> Result<Decision> {
 
     let change = match events::serial(&ApprovalPreview { call: call.clone() }).await? {
         Some(Preview::Failure { error }) => return Ok(Decision::Fail { reason: error }),
-        Some(Preview::Change(change)) => Some(change),
+        // The user must see which file is really changed.
+        Some(Preview::Change(Change { path, diff })) => {
+            Some(Change { path: paths::resolve(&path).await.unwrap_or(path), diff })
+        }
         None => None,
     };
     record("approval/request", json!({ "id": call.id, "name": call.name })).await?;

@@ -1,22 +1,25 @@
 //! A policy from the config: calls to deny, and calls to approve without asking.
 
-mod rule;
-
 use std::rc::Rc;
 
 use cordis_sdk::{
-    Result,
+    Error, Result,
     events::{self, Listen},
-    harness::{AgentRequest, ApprovalRequest, Decision, PreExecute},
+    fs,
+    harness::{AgentRequest, ApprovalRequest, CheckedCall, Decision, PreExecute},
+    paths,
 };
+use rule_matcher::{Call, Rule};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::rule::Rule;
-
 cordis_sdk::plugin!(apply, {
     "description": "Allows and denies calls by tool and argument",
-    "grants": { "guard": ["tools/pre-execute", "approval/request", "agent/request"] },
+    "grants": {
+        "guard": ["tools/pre-execute", "approval/request", "agent/request"],
+        // To follow links.
+        "fs": [{ "path": "$workspace", "hideSecrets": true }],
+    },
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
 });
 
@@ -32,6 +35,8 @@ struct Config {
 }
 
 async fn apply(Config { deny, allow }: Config) -> Result<()> {
+    // Without its `fs` grant it could follow no link, and would look as if it worked.
+    fs::resolve(".".into()).await?;
     let deny = Rc::new(deny);
     if deny.iter().any(Rule::is_for_every_call) {
         let deny = deny.clone();
@@ -43,16 +48,37 @@ async fn apply(Config { deny, allow }: Config) -> Result<()> {
         })?;
     }
     events::intercept(async move |event: PreExecute, next| {
-        match deny.iter().find(|rule| rule.catches(&event.call)) {
-            Some(rule) => Ok(Decision::Deny { reason: rule.reason() }),
+        let workspace = fs::workspace();
+        let call = resolved(&event.call, &workspace, &deny).await;
+        match deny.iter().find_map(|rule| rule.denial(&call)) {
+            Some(reason) => Ok(Decision::Deny { reason }),
             None => next.run(&event).await,
         }
     })?;
     // Before any front end.
     let early = Listen { priority: 100, ..Listen::default() };
     early.answer(async move |ApprovalRequest { call, warning, .. }| {
+        let workspace = fs::workspace();
+        let call = resolved(&call, &workspace, &allow).await;
         let allowed = warning.is_none() && allow.iter().any(|rule| rule.covers(&call));
         Ok(allowed.then_some(true.into()))
     })?;
     Ok(())
+}
+
+/// `call`, with the links followed in each path that one of the `rules` looks at.
+async fn resolved<'a>(call: &'a CheckedCall, workspace: &'a str, rules: &[Rule]) -> Call<'a> {
+    let CheckedCall { name, arguments, .. } = call;
+    let mut call = Call { tool: name, arguments, workspace, resolved: Default::default() };
+    let wanted: std::collections::BTreeSet<String> =
+        rules.iter().flat_map(|rule| rule.paths(&call)).collect();
+    for path in wanted {
+        let real = match paths::resolve(&path).await {
+            // Outside the workspace, a path can only be taken as it is written.
+            Err(Error::Denied(_)) => Some(path.clone()),
+            other => other.ok(),
+        };
+        call.resolved.extend(real.map(|real| (path, real)));
+    }
+    call
 }

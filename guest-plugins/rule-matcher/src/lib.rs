@@ -1,0 +1,155 @@
+//! Whether a call fits a rule. A rule that denies errs towards a match, and one that allows away
+//! from it.
+
+pub mod shell;
+
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+/// The arguments that are paths, and the one that is a command line.
+const PATHS: [&str; 4] = ["file_path", "path", "workdir", "dir"];
+const COMMAND: &str = "command";
+/// What starts another command, or redirects one.
+const OPERATORS: [char; 10] = [';', '&', '|', '\n', '`', '$', '(', ')', '<', '>'];
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    /// A pattern for the tool's name. `*` is any text, and `?` is one character.
+    tool: String,
+    /// A pattern for each of these arguments.
+    #[serde(default)]
+    arguments: BTreeMap<String, String>,
+    /// What the model is told of a denial.
+    reason: Option<String>,
+}
+
+/// A tool call, with what is known of the paths in it.
+pub struct Call<'a> {
+    pub tool: &'a str,
+    pub arguments: &'a Value,
+    /// Absolute.
+    pub workspace: &'a str,
+    /// Where each of [`Rule::paths`] leads, relative to the workspace if it is in there. A path whose
+    /// links could not be followed is missing.
+    pub resolved: BTreeMap<String, String>,
+}
+
+impl Rule {
+    pub fn names(&self, tool: &str) -> bool {
+        WildMatch::new(&self.tool).matches(tool)
+    }
+
+    pub fn is_for_every_call(&self) -> bool {
+        self.arguments.is_empty()
+    }
+
+    fn reason(&self) -> String {
+        self.reason.clone().unwrap_or_else(|| {
+            let arguments =
+                self.arguments.iter().map(|(key, pattern)| format!(" with {key} `{pattern}`"));
+            format!("a rule forbids `{}`{}", self.tool, arguments.collect::<String>())
+        })
+    }
+
+    /// The paths whose links must be followed before this rule can judge `call`.
+    pub fn paths(&self, call: &Call) -> Vec<String> {
+        let paths = self.arguments.iter().filter(|(key, _)| PATHS.contains(&key.as_str()));
+        let both = paths.filter(|_| self.names(call.tool)).filter_map(|(key, pattern)| {
+            Some([call.arguments[key].as_str()?, split_pattern(pattern).0])
+        });
+        both.flatten().map(|path| call.plain(path)).collect()
+    }
+
+    /// Why this rule, as a denial, stops `call`. Any one command of a line is enough, and so is any
+    /// one spelling of a path.
+    pub fn denial(&self, call: &Call) -> Option<String> {
+        let mut unparsed = None;
+        let is_caught = self.holds(call, |key, pattern, value| match key {
+            COMMAND if WildMatch::new(pattern).matches(value) => true,
+            COMMAND => match shell::commands(value) {
+                Ok(commands) => {
+                    commands.iter().any(|command| WildMatch::new(pattern).matches(command))
+                }
+                Err(shell::Unparsed(why)) => {
+                    unparsed = Some(why);
+                    true
+                }
+            },
+            _ if PATHS.contains(&key) => {
+                let (folder, rest) = split_pattern(pattern);
+                let linked = call.real(folder).map(|folder| Path::new(folder).join(rest));
+                let linked = linked.map(|pattern| call.plain(&pattern.to_string_lossy()));
+                let paths = [Some(call.plain(value)), call.real(value).map(String::from)];
+                let mut patterns =
+                    [call.plain(pattern)].into_iter().chain(linked).map(|p| WildMatch::new(&p));
+                patterns.any(|pattern| paths.iter().flatten().any(|path| pattern.matches(path)))
+            }
+            _ => WildMatch::new(pattern).matches(value),
+        });
+        is_caught.then(|| match unparsed {
+            Some(why) => {
+                format!("the rules cannot check this command, as it does not parse: {why}")
+            }
+            None => self.reason(),
+        })
+    }
+
+    /// Whether this rule, as an approval, covers `call`. A `*` cannot stand for a second command, and
+    /// a path is judged by where it leads.
+    pub fn covers(&self, call: &Call) -> bool {
+        self.holds(call, |key, pattern, value| {
+            if PATHS.contains(&key) {
+                let pattern = call.plain(pattern);
+                let stays = |path: &&str| !path.starts_with('/') || pattern.starts_with('/');
+                return call
+                    .real(value)
+                    .filter(stays)
+                    .is_some_and(|path| WildMatch::new(&pattern).matches(path));
+            }
+            let operators = |text: &str| text.matches(OPERATORS).count();
+            let adds_command = key == COMMAND && operators(value) > operators(pattern);
+            !adds_command && WildMatch::new(pattern).matches(value)
+        })
+    }
+
+    fn holds(&self, call: &Call, mut fits: impl FnMut(&str, &str, &str) -> bool) -> bool {
+        let holds = |(key, pattern): (&String, &String)| match &call.arguments[key] {
+            Value::Null => false,
+            Value::String(text) => fits(key, pattern, text),
+            other => fits("", pattern, &other.to_string()),
+        };
+        self.names(call.tool) && self.arguments.iter().all(holds)
+    }
+}
+
+/// The part of a path pattern before the first name with a wildcard in it, and the rest.
+fn split_pattern(pattern: &str) -> (&str, &str) {
+    let Some(wildcard) = pattern.find(['*', '?']) else { return (pattern, "") };
+    pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1))
+}
+
+impl Call<'_> {
+    /// `path` with no `.` or `..`, and relative if it is in the workspace.
+    fn plain(&self, path: &str) -> String {
+        let mut plain = PathBuf::new();
+        for component in Path::new(self.workspace).join(path).components() {
+            match component {
+                Component::ParentDir => drop(plain.pop()),
+                other => plain.push(other),
+            }
+        }
+        plain.strip_prefix(self.workspace).unwrap_or(&plain).display().to_string()
+    }
+
+    fn real(&self, path: &str) -> Option<&str> {
+        self.resolved.get(&self.plain(path)).map(String::as_str)
+    }
+}

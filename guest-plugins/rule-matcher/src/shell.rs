@@ -1,0 +1,231 @@
+//! The simple commands in a line of bash, wherever they stand in it.
+
+use rable::{Node, NodeKind};
+
+/// Deeper than anyone writes. The parser recurses, and is slow on nested substitutions.
+const MAX_NESTING: usize = 12;
+const MAX_DEPTH: usize = 100;
+/// How many brackets are tried as the end of one substitution.
+const MAX_ENDS: usize = 32;
+/// These run their arguments as a command, after options of their own.
+const WRAPPERS: &str = "builtin command doas env exec find ionice nice nohup parallel setsid stdbuf \
+    sudo time timeout watch xargs";
+/// A wrapper has no more options than this before its command.
+const MAX_OPTIONS: usize = 32;
+/// These run the text of an argument, or of their input.
+const SHELLS: &str = "bash dash eval ksh sh su trap zsh";
+
+/// Why a line was not understood.
+#[derive(Debug)]
+pub struct Unparsed(pub String);
+
+/// Each command that `line` could run, as its unquoted words with one space between them. A command
+/// is also listed as it reads without a wrapper such as `sudo`, and without its program's folder.
+pub fn commands(line: &str) -> Result<Vec<String>, Unparsed> {
+    let mut finder = Finder::default();
+    finder.line(line)?;
+    Ok(finder.found)
+}
+
+#[derive(Default)]
+struct Finder {
+    found: Vec<String>,
+    depth: usize,
+}
+
+fn is_arithmetic(part: &Node) -> bool {
+    matches!(part.kind, NodeKind::ArithmeticExpansion { .. } | NodeKind::ArithDeprecated { .. })
+}
+
+fn is_in(list: &str, program: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == program)
+}
+
+/// The most substitutions that are open at once, counting those in quotes too.
+fn nesting(line: &str) -> usize {
+    let (mut open, mut most) = (Vec::new(), 0);
+    for (at, bracket) in line.match_indices(['(', ')', '{', '}', '\n']) {
+        match bracket {
+            "(" | "{" => open.push(line[..at].ends_with(['$', '<', '>']) || open.len() > MAX_DEPTH),
+            ")" | "}" => drop(open.pop()),
+            _ => continue,
+        }
+        most = most.max(open.iter().filter(|is_substitution| **is_substitution).count());
+        if most > MAX_NESTING {
+            break;
+        }
+    }
+    most
+}
+
+fn parse(line: &str) -> Result<Vec<Node>, Unparsed> {
+    if nesting(line) > MAX_NESTING {
+        return Err(Unparsed("it is nested too deeply".into()));
+    }
+    rable::parse(line, false).map_err(|error| Unparsed(error.to_string()))
+}
+
+/// A word without its quotes and escapes. Expansions stay as they are written.
+fn unquote(word: &Node) -> String {
+    let NodeKind::Word { value, parts, .. } = &word.kind else { return String::new() };
+    if let [Node { kind: NodeKind::AnsiCQuote { decoded, .. }, .. }] = &parts[..] {
+        return decoded.clone();
+    }
+    match shlex::split(value).as_deref() {
+        Some([only]) => only.clone(),
+        _ => value.clone(),
+    }
+}
+
+impl Finder {
+    fn line(&mut self, line: &str) -> Result<(), Unparsed> {
+        self.all(&parse(line)?)
+    }
+
+    /// Text in which only substitutions run, and which the parser leaves as text: a here-document,
+    /// arithmetic, or a variable's default.
+    fn expansions(&mut self, mut text: &str) -> Result<(), Unparsed> {
+        while let Some(at) = text.find(['\\', '`', '$']) {
+            let rest = &text[at..];
+            let length = if rest.starts_with('`') {
+                self.substitution(rest, '`')?
+            } else if rest.starts_with("$(") && !rest.starts_with("$((") {
+                self.substitution(rest, ')')?
+            } else {
+                rest.ceil_char_boundary(if rest.starts_with('\\') { 2 } else { 1 })
+            };
+            text = &rest[length..];
+        }
+        Ok(())
+    }
+
+    /// Reads the substitution that `text` starts with, and returns its length. It ends at the first
+    /// `closing` character up to which it parses.
+    fn substitution(&mut self, text: &str, closing: char) -> Result<usize, Unparsed> {
+        let mut ends =
+            text.match_indices(closing).map(|(at, _)| at + 1).filter(|end| *end > 1).take(MAX_ENDS);
+        let parsed = ends.find_map(|end| Some((parse(&format!("x={}", &text[..end])).ok()?, end)));
+        let (nodes, length) = parsed.ok_or_else(|| Unparsed("a substitution has no end".into()))?;
+        self.all(&nodes).map(|()| length)
+    }
+
+    fn all<'a>(&mut self, nodes: impl IntoIterator<Item = &'a Node>) -> Result<(), Unparsed> {
+        self.depth += 1;
+        let outcome = match self.depth {
+            ..MAX_DEPTH => nodes.into_iter().try_for_each(|node| self.node(node)),
+            _ => Err(Unparsed("it is nested too deeply".into())),
+        };
+        self.depth -= 1;
+        outcome
+    }
+
+    fn node(&mut self, node: &Node) -> Result<(), Unparsed> {
+        use NodeKind::*;
+        match &node.kind {
+            Command { assignments, words, redirects } => {
+                self.command(&words.iter().map(unquote).collect::<Vec<_>>(), redirects)?;
+                self.all(assignments.iter().chain(words).chain(redirects))
+            }
+            Word { value, parts, .. } if parts.iter().any(is_arithmetic) => self.expansions(value),
+            Word { parts: nodes, .. }
+            | Pipeline { commands: nodes, .. }
+            | Array { elements: nodes } => self.all(nodes),
+            // The parser leaves a substitution as text once it is three deep.
+            WordLiteral { value } => {
+                let inside = ["$(", "<(", ">("]
+                    .into_iter()
+                    .find_map(|start| value.strip_prefix(start)?.strip_suffix(')'));
+                let inside = inside.or_else(|| value.strip_prefix('`')?.strip_suffix('`'));
+                inside.map_or(Ok(()), |line| self.line(line))
+            }
+            List { items } => self.all(items.iter().map(|item| &item.command)),
+            If { condition, then_body, else_body, redirects } => self.all(
+                [&**condition, then_body].into_iter().chain(else_body.as_deref()).chain(redirects),
+            ),
+            While { condition, body, redirects } | Until { condition, body, redirects } => {
+                self.all([&**condition, body].into_iter().chain(redirects))
+            }
+            For { words, body, redirects, .. } | Select { words, body, redirects, .. } => {
+                self.all(words.iter().flatten().chain([&**body]).chain(redirects))
+            }
+            Case { word, patterns, redirects } => {
+                let arms = patterns.iter().flat_map(|arm| arm.patterns.iter().chain(&arm.body));
+                self.all(arms.chain([&**word]).chain(redirects))
+            }
+            ForArith { init, cond, incr, body, redirects } => {
+                self.expansions(&format!("{init} {cond} {incr}"))?;
+                self.all([&**body].into_iter().chain(redirects))
+            }
+            Subshell { body, redirects }
+            | BraceGroup { body, redirects }
+            | ConditionalExpr { body, redirects } => {
+                self.all([&**body].into_iter().chain(redirects))
+            }
+            BinaryTest { left, right, .. } | CondAnd { left, right } | CondOr { left, right } => {
+                self.all([&**left, right])
+            }
+            Function { body: inner, .. }
+            | Coproc { command: inner, .. }
+            | Redirect { target: inner, .. }
+            | CommandSubstitution { command: inner, .. }
+            | ProcessSubstitution { command: inner, .. }
+            | UnaryTest { operand: inner, .. }
+            | CondNot { operand: inner }
+            | CondParen { inner }
+            | Negation { pipeline: inner }
+            | Time { pipeline: inner, .. } => self.all([&**inner]),
+            ArithmeticCommand { raw_content, redirects, .. } => {
+                self.expansions(raw_content).and_then(|()| self.all(redirects))
+            }
+            HereDoc { content: text, quoted: false, .. }
+            | ParamExpansion { arg: Some(text), .. }
+            | CondTerm { value: text, .. } => self.expansions(text),
+            _ => Ok(()),
+        }
+    }
+
+    fn command(&mut self, words: &[String], redirects: &[Node]) -> Result<(), Unparsed> {
+        let program = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();
+        let is_wrapped = words.first().is_some_and(|first| is_in(WRAPPERS, &program(first)));
+        for start in 0..words.len().min(if is_wrapped { MAX_OPTIONS } else { 1 }) {
+            let (name, arguments) = (program(&words[start]), &words[start + 1..]);
+            self.found.push(words[start..].join(" "));
+            if name != words[start] {
+                self.found.push([&[name.clone()], arguments].concat().join(" "));
+            }
+            if is_in(SHELLS, &name) {
+                self.scripts(&name, arguments, redirects)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The text that a shell is given to run.
+    fn scripts(
+        &mut self,
+        shell: &str,
+        arguments: &[String],
+        redirects: &[Node],
+    ) -> Result<(), Unparsed> {
+        let is_c =
+            |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+        let script = match shell {
+            "eval" => Some(arguments.join(" ")),
+            "trap" => arguments.first().cloned(),
+            _ => arguments
+                .iter()
+                .skip_while(|word| !is_c(word))
+                .find(|word| !word.starts_with('-'))
+                .cloned(),
+        };
+        let input = redirects.iter().filter_map(|redirect| match &redirect.kind {
+            NodeKind::HereDoc { content, .. } => Some(content.clone()),
+            NodeKind::Redirect { op, target, .. } if op == "<<<" => Some(unquote(target)),
+            _ => None,
+        });
+        self.depth += MAX_DEPTH / 8;
+        let outcome = script.into_iter().chain(input).try_for_each(|script| self.line(&script));
+        self.depth -= MAX_DEPTH / 8;
+        outcome
+    }
+}
