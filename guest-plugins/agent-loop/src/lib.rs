@@ -1,6 +1,7 @@
 //! The turn: ask the model, run the tools that it calls, and ask again until it answers.
 
 mod calls;
+mod offer;
 mod request;
 mod stream;
 
@@ -9,7 +10,7 @@ use std::{cell::Cell, mem, pin::pin};
 use cordis_sdk::{
     Error, Result, context, events,
     harness::{PreStep, Said, TurnEnd, TurnStopping, record, sessions},
-    json, provide, scope, within,
+    json, on_config, provide, scope, within,
 };
 use futures::future::{Either, select};
 use schemars::JsonSchema;
@@ -52,7 +53,7 @@ thread_local! {
 
 async fn apply(config: Config) -> Result<()> {
     CONFIG.set(config);
-    Ok(())
+    on_config(async |config| Ok(CONFIG.set(config))).map(drop)
 }
 
 struct Loop;

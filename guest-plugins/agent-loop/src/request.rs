@@ -3,13 +3,14 @@
 use cordis_sdk::{
     Error, Result, events,
     harness::{
-        AgentRequest, Header, Reply, RequestError, Tool, ToolSchema, llm, prompt, sessions, tools,
+        AgentRequest, Header, Model, Reply, RequestError, Tool, ToolSchema, llm, prompt, sessions,
+        tools,
     },
     lifecycle,
 };
 use serde_json::value::RawValue;
 
-use crate::{go_on, stream};
+use crate::{go_on, offer, stream};
 
 /// Returns the reply, and the tools that there were to call.
 pub async fn ask(session: &str, turn: u32) -> Result<(Reply, Vec<Tool>)> {
@@ -17,8 +18,11 @@ pub async fn ask(session: &str, turn: u32) -> Result<(Reply, Vec<Tool>)> {
     loop {
         // Tools and sections may still be arriving.
         lifecycle::settled().await;
-        let tools = tools::schemas().await?;
-        let request = AgentRequest { session: session.into(), turn, header: header(&tools).await? };
+        let model =
+            llm::models().await?.into_iter().next().ok_or(Error::failed("there is no model"))?;
+        let tools = offer::fitting(tools::schemas().await?, &model).await?;
+        let request =
+            AgentRequest { session: session.into(), turn, header: header(model, &tools).await? };
         let AgentRequest { header, .. } = events::waterfall(request).await?;
         go_on()?;
         // The request is read back from the log, so nothing can be in it that is not on disk.
@@ -33,14 +37,12 @@ pub async fn ask(session: &str, turn: u32) -> Result<(Reply, Vec<Tool>)> {
     }
 }
 
-async fn header(tools: &[Tool]) -> Result<Header> {
+async fn header(model: Model, tools: &[Tool]) -> Result<Header> {
     let schema = |tool: &Tool| {
         let Tool { name, description, parameters, .. } = tool.clone();
         Ok(ToolSchema { name, description, parameters: RawValue::from_string(parameters)? })
     };
     let tools = tools.iter().map(schema).collect::<Result<_>>()?;
-    let model =
-        llm::models().await?.into_iter().next().ok_or(Error::failed("there is no model"))?;
     Ok(Header {
         provider: model.provider,
         model: model.name,

@@ -1,23 +1,28 @@
-//! One conversation's queue of turns, and its inbox. The inbox is a note in the log, so what a turn
-//! leaves there reaches the next, even after a restart.
+//! One conversation's queue of turns, and its inbox. Both are notes in the log, so a message that has
+//! been accepted reaches a later turn even after a restart.
 
-use std::{cell::Cell, rc::Rc};
+use std::cell::{Cell, RefCell};
 
 use cordis_sdk::{
     Result,
     harness::{Said, note, sessions, set_note},
+    random,
 };
 use futures::{
     channel::oneshot::{self, Receiver, Sender},
     lock::Mutex,
 };
+use serde::{Deserialize, Serialize};
 
 pub struct Agent {
-    session: String,
+    pub session: String,
+    is_open: Cell<bool>,
     /// Ends when the last turn that was asked for does.
     last: Cell<Option<Receiver<()>>>,
     phase: Cell<Phase>,
-    /// Held to work on the inbox. True once that is known to be empty.
+    /// The ids of the follow-ups whose callers are still waiting for their turns.
+    queued: RefCell<Vec<u32>>,
+    /// Held to work on the notes. True once they are known to hold nothing for the next step.
     is_empty: Mutex<bool>,
 }
 
@@ -29,13 +34,20 @@ enum Phase {
     Stopping,
 }
 
-/// The turn at the head of the queue. The next begins when this is dropped.
-pub struct Place {
-    agent: Rc<Agent>,
+/// A message that waits for a turn of its own.
+#[derive(Serialize, Deserialize)]
+struct FollowUp {
+    id: u32,
+    content: String,
+}
+
+/// The head of the queue. The next turn begins when this is dropped.
+pub struct Turn<'a> {
+    agent: &'a Agent,
     _held: Sender<()>,
 }
 
-impl Drop for Place {
+impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.agent.phase.set(Phase::Idle);
     }
@@ -43,21 +55,92 @@ impl Drop for Place {
 
 impl Agent {
     pub fn new(session: &str) -> Self {
-        let (last, is_empty) = Default::default();
-        Self { session: session.into(), last, phase: Cell::new(Phase::Idle), is_empty }
+        let (is_open, last, queued, is_empty) = Default::default();
+        Self {
+            session: session.into(),
+            is_open,
+            last,
+            phase: Cell::new(Phase::Idle),
+            queued,
+            is_empty,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.get()
     }
 
     pub fn is_running(&self) -> bool {
         self.phase.get() != Phase::Idle
     }
 
-    pub async fn queue(self: Rc<Self>) -> Place {
-        let (_held, behind) = oneshot::channel();
-        if let Some(ahead) = self.last.replace(Some(behind)) {
+    pub async fn open(&self) -> Result<()> {
+        let opened = sessions::open(self.session.clone()).await;
+        self.is_open.set(opened.is_ok());
+        opened
+    }
+
+    /// Closes the conversation after the turns that were asked for earlier.
+    pub async fn close(&self) -> Result<()> {
+        let (ahead, _held) = self.join_queue();
+        if let Some(ahead) = ahead {
             let _ = ahead.await;
         }
+        let _notes = self.is_empty.lock().await;
+        sessions::close(self.session.clone()).await.inspect(|()| self.is_open.set(false))
+    }
+
+    /// What to wait for, if anything, and what the next in the queue will wait for.
+    fn join_queue(&self) -> (Option<Receiver<()>>, Sender<()>) {
+        let (held, behind) = oneshot::channel();
+        let mut ahead = self.last.replace(Some(behind));
+        ahead.take_if(|ahead| ahead.try_recv().is_err());
+        (ahead, held)
+    }
+
+    /// Waits for the turn of `text`. Returns None if `is_cancelled` by then. A text that had to wait
+    /// then stays in the log, and joins the next turn.
+    pub async fn wait_for_turn(
+        &self,
+        text: &str,
+        is_cancelled: fn() -> bool,
+    ) -> Result<Option<Turn<'_>>> {
+        let (ahead, _held) = self.join_queue();
+        if let Some(ahead) = ahead {
+            let id = random::bits() as u32;
+            self.queued.borrow_mut().push(id);
+            let noted =
+                self.edit_queue(|queue| queue.push(FollowUp { id, content: text.into() })).await;
+            let _ = ahead.await;
+            self.queued.borrow_mut().retain(|other| *other != id);
+            noted?;
+            self.edit_queue(|queue| queue.retain(|other| other.id != id || is_cancelled())).await?;
+        }
         self.phase.set(Phase::Running);
-        Place { agent: self, _held }
+        Ok(Some(Turn { agent: self, _held }).filter(|_| !is_cancelled()))
+    }
+
+    /// Keeps the follow-ups that are waiting from joining a later turn if they are cancelled.
+    pub async fn forget_queue(&self) -> Result<()> {
+        if self.is_open() { self.edit_queue(Vec::clear).await } else { Ok(()) }
+    }
+
+    async fn edit_queue(&self, edit: impl FnOnce(&mut Vec<FollowUp>)) -> Result<()> {
+        let mut is_empty = self.is_empty.lock().await;
+        *is_empty = false;
+        self.open().await?;
+        self.edit_queue_locked(edit).await
+    }
+
+    async fn edit_queue_locked(&self, edit: impl FnOnce(&mut Vec<FollowUp>)) -> Result<()> {
+        let key = format!("queue/{}", self.session);
+        let mut queue: Vec<FollowUp> = note(&self.session, &key).await?;
+        let length = queue.len();
+        edit(&mut queue);
+        if queue.len() == length {
+            return Ok(());
+        }
+        set_note(&self.session, &key, &Some(queue).filter(|queue| !queue.is_empty())).await
     }
 
     /// Returns false if no turn would take it.
@@ -66,23 +149,33 @@ impl Agent {
         if self.phase.get() != Phase::Running {
             return Ok(false);
         }
-        self.post(&mut is_empty, said).await.map(|()| true)
+        self.post(&mut is_empty, vec![said]).await.map(|()| true)
     }
 
-    pub async fn inject(&self, said: Said) -> Result<()> {
-        self.post(&mut *self.is_empty.lock().await, said).await
+    pub async fn inject(&self, messages: Vec<Said>) -> Result<()> {
+        self.post(&mut *self.is_empty.lock().await, messages).await
     }
 
-    /// Empties the inbox, for a step that is starting.
+    /// Empties the inbox for a step that is starting. The follow-ups that nobody waits for any more
+    /// come with it.
     pub async fn claim(&self) -> Result<Vec<Said>> {
         let mut is_empty = self.is_empty.lock().await;
         if self.phase.get() == Phase::Stopping {
             self.phase.set(Phase::Running);
         }
-        let waiting = self.waiting(*is_empty).await?;
+        if *is_empty {
+            return Ok(Vec::new());
+        }
+        let mut waiting = self.waiting(false).await?;
         if !waiting.is_empty() {
             set_note(&self.session, &self.key(), &()).await?;
         }
+        let is_orphan = |follow_up: &mut FollowUp| !self.queued.borrow().contains(&follow_up.id);
+        let adopt = |queue: &mut Vec<FollowUp>| {
+            waiting
+                .extend(queue.extract_if(.., is_orphan).map(|orphan| Said::user(orphan.content)));
+        };
+        self.edit_queue_locked(adopt).await?;
         *is_empty = true;
         Ok(waiting)
     }
@@ -97,10 +190,10 @@ impl Agent {
         Ok(steered)
     }
 
-    async fn post(&self, is_empty: &mut bool, said: Said) -> Result<()> {
-        sessions::open(self.session.clone()).await?;
+    async fn post(&self, is_empty: &mut bool, messages: Vec<Said>) -> Result<()> {
+        self.open().await?;
         let mut waiting = self.waiting(std::mem::take(is_empty)).await?;
-        waiting.push(said);
+        waiting.extend(messages);
         set_note(&self.session, &self.key(), &waiting).await
     }
 

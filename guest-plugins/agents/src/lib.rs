@@ -2,8 +2,7 @@
 //! feeds their inboxes to the loop, which knows none of this.
 
 mod agent;
-
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+mod live;
 
 use cordis_sdk::{
     NoConfig, Result, context,
@@ -16,7 +15,7 @@ use cordis_sdk::{
     lifecycle, provide, within,
 };
 
-use self::agent::Agent;
+use self::live::{find, find_or_add};
 
 cordis_sdk::plugin!(apply, {
     "description": "The live conversations and their inboxes",
@@ -30,45 +29,26 @@ cordis_sdk::plugin!(apply, {
 });
 provide!(agents, Agents);
 
-thread_local! {
-    static LIVE: RefCell<BTreeMap<String, Rc<Agent>>> = RefCell::default();
-}
-
 async fn apply(_: NoConfig) -> Result<()> {
     // First, so that policies see what the inbox adds.
     let first = Listen { priority: i32::MAX, ..Listen::default() };
     first.clone().intercept(async |mut step: PreStep, next| {
-        if let Some(agent) = find(&step.session) {
-            let mut waiting = agent.claim().await?;
-            // What was left from before comes first, and the turn's own text last.
-            if step.step == 1 {
-                std::mem::swap(&mut waiting, &mut step.messages);
-            }
-            step.messages.extend(waiting);
+        let Some(agent) = find(&step.session) else { return next.run(&step).await };
+        let claimed = agent.claim().await?;
+        // What was left from before comes first, and the turn's own text last.
+        let at = if step.step == 1 { 0 } else { step.messages.len() };
+        step.messages.splice(at..at, claimed.clone());
+        let settled = next.run(&step).await;
+        if settled.is_err() && !claimed.is_empty() {
+            agent.inject(claimed).await?;
         }
-        next.run(&step).await
+        settled
     })?;
     first.answer(async |TurnStopping { session, .. }| match find(&session) {
         Some(agent) => Ok(agent.is_steered().await?.then(GoOn::default)),
         None => Ok(None),
     })?;
     Ok(())
-}
-
-fn find(session: &str) -> Option<Rc<Agent>> {
-    LIVE.with_borrow(|live| live.get(session).cloned())
-}
-
-fn admit(session: &str) -> Rc<Agent> {
-    let new = || Rc::new(Agent::new(session));
-    LIVE.with_borrow_mut(|live| live.entry(session.into()).or_insert_with(new).clone())
-}
-
-/// Makes a conversation live. One that cannot be opened does not stay in the registry.
-async fn open(session: &str) -> Result<Rc<Agent>> {
-    let opened = sessions::open(session.into()).await;
-    opened.inspect_err(|_| drop(LIVE.with_borrow_mut(|live| live.remove(session))))?;
-    Ok(admit(session))
 }
 
 fn presets() -> Vec<String> {
@@ -98,26 +78,23 @@ impl provide::agents::Guest for Agents {
         if let Some(preset) = preset {
             set_note(&session, PRESET_NOTE, &preset).await?;
         }
-        admit(&session);
-        Ok(session)
+        find_or_add(&session).open().await.map(|()| session)
     }
 
     async fn open(session: String) -> Result<()> {
-        open(&session).await.map(drop)
+        find_or_add(&session).open().await
     }
 
     async fn close(session: String) -> Result<()> {
-        let _place = admit(&session).queue().await;
-        LIVE.with_borrow_mut(|live| live.remove(&session));
-        sessions::close(session).await
+        find_or_add(&session).close().await
     }
 
     async fn list() -> Result<Vec<harness::Agent>> {
-        let describe = |(session, agent): (&String, &Rc<Agent>)| harness::Agent {
-            session: session.clone(),
+        let describe = |agent: &live::Handle| harness::Agent {
+            session: agent.session.clone(),
             running: agent.is_running(),
         };
-        Ok(LIVE.with_borrow(|live| live.iter().map(describe).collect()))
+        Ok(live::all().iter().map(describe).collect())
     }
 
     async fn presets() -> Result<Vec<String>> {
@@ -125,12 +102,12 @@ impl provide::agents::Guest for Agents {
     }
 
     async fn run(session: String, text: String) -> Result<TurnEnd> {
-        let _place = admit(&session).queue().await;
-        if context::is_cancelled() {
+        let agent = find_or_add(&session);
+        let Some(_turn) = agent.wait_for_turn(&text, context::is_cancelled).await? else {
             return Ok(TurnEnd::Cancelled);
-        }
+        };
         within(&session.clone(), async move {
-            open(&session).await?;
+            find_or_add(&session).open().await?;
             let preset: Option<String> = note(&session, PRESET_NOTE).await?;
             match preset {
                 Some(preset) => within(&realm_of(&preset)?, agent_loop::run(session, text)).await?,
@@ -148,11 +125,14 @@ impl provide::agents::Guest for Agents {
     }
 
     async fn inject(session: String, source: String, text: String) -> Result<()> {
-        open(&session).await?.inject(Said::by(&source, text)).await
+        find_or_add(&session).inject(vec![Said::by(&source, text)]).await
     }
 
     async fn cancel(session: String) -> Result<()> {
         context::cancel(&session);
-        Ok(())
+        match find(&session) {
+            Some(agent) => agent.forget_queue().await,
+            None => Ok(()),
+        }
     }
 }

@@ -3,9 +3,9 @@
 mod page;
 
 use cordis_sdk::{
-    NoConfig, Result, fail,
-    fs::{self, Kind, Metadata, Query},
-    harness::{FileHit, FilePage, FileQuery, FileRange},
+    NoConfig, Result, events, fail,
+    fs::{self, Findings, Kind, Metadata, Query},
+    harness::{FileHit, FilePage, FileQuery, FileRange, FilesSkipped, SkipReason, Skipped},
     provide,
 };
 
@@ -13,6 +13,7 @@ cordis_sdk::plugin!(apply, {
     "description": "The workspace's files",
     "grants": {
         "provide": ["cordis:harness/files"],
+        "dispatch": ["files/skipped"],
         "fs": [{ "path": "$workspace", "access": "write", "hideSecrets": true }],
     },
     "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "10m", "calls": 4096, "open": 4096 },
@@ -33,8 +34,27 @@ fn inside<T>(path: &str, done: Result<T>) -> Result<T> {
     }
 }
 
-fn query(FileQuery { path, glob, limit }: FileQuery) -> Query {
-    Query { path, glob, limit }
+async fn search(query: FileQuery, pattern: Option<String>) -> Result<Vec<fs::Hit>> {
+    let FileQuery { path, glob, limit } = query;
+    let found = fs::scan(Query { path: path.clone(), glob, limit }, pattern).await;
+    let Findings { hits, skipped } = inside(&path, found)?;
+    if !skipped.is_empty() {
+        let skipped = FilesSkipped { skipped: skipped.into_iter().map(translate).collect() };
+        events::parallel(&skipped).await.map_err(|mut errors| errors.swap_remove(0))?;
+    }
+    Ok(hits)
+}
+
+fn translate(fs::Skipped { reason, count, examples }: fs::Skipped) -> Skipped {
+    let reason = match reason {
+        fs::SkipReason::Ignored => SkipReason::Ignored,
+        fs::SkipReason::Link => SkipReason::Link,
+        fs::SkipReason::Hidden => SkipReason::Hidden,
+        fs::SkipReason::Secret => SkipReason::Secret,
+        fs::SkipReason::Binary => SkipReason::Binary,
+        fs::SkipReason::Unreadable => SkipReason::Unreadable,
+    };
+    Skipped { reason, count, examples }
 }
 
 struct Files;
@@ -65,11 +85,11 @@ impl provide::files::Guest for Files {
     }
 
     async fn glob(wanted: FileQuery) -> Result<Vec<String>> {
-        inside(&wanted.path.clone(), fs::find(query(wanted)).await)
+        Ok(search(wanted, None).await?.into_iter().map(|hit| hit.path).collect())
     }
 
     async fn grep(wanted: FileQuery, pattern: String) -> Result<Vec<FileHit>> {
-        let hits = inside(&wanted.path.clone(), fs::search(query(wanted), pattern).await)?;
+        let hits = search(wanted, Some(pattern)).await?;
         Ok(hits
             .into_iter()
             .map(|fs::Hit { path, line, text }| FileHit { path, line, text })

@@ -7,7 +7,7 @@ use cordis_sdk::{
     harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Usage},
     json,
 };
-use llm_wire::{Protocol, text};
+use llm_wire::{PART_BYTES, Protocol, text, weight};
 use serde_json::Map;
 
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub struct Blocks {
     usage: BTreeMap<String, u64>,
     stop_reason: String,
     done: bool,
+    /// Of the parts that blocks have come in.
+    part_bytes: usize,
 }
 
 impl Protocol for Blocks {
@@ -43,6 +45,10 @@ impl Protocol for Blocks {
             _ => {}
         }
         Ok(())
+    }
+
+    fn size(&self) -> usize {
+        self.part_bytes + (self.blocks.len() + self.usage.len()) * PART_BYTES
     }
 
     fn is_done(&self) -> bool {
@@ -90,6 +96,7 @@ impl Protocol for Blocks {
 impl Blocks {
     /// Starts a block with `part`, or adds the texts of a delta to it.
     fn grow(&mut self, index: u64, part: &Value, chunk: &mut Chunk) {
+        self.part_bytes += weight(part);
         chunk.content += text(&part["text"]);
         chunk.reasoning += text(&part["thinking"]);
         let block = self.blocks.entry(index).or_default();

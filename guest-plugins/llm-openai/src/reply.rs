@@ -4,7 +4,7 @@ use cordis_sdk::{
     Value,
     harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Usage},
 };
-use llm_wire::{Protocol, text};
+use llm_wire::{PART_BYTES, Protocol, text, weight};
 
 #[derive(Default)]
 pub struct Completion {
@@ -14,6 +14,8 @@ pub struct Completion {
     /// OpenRouter's signed reasoning, without which some of its models refuse a tool's result.
     details: Vec<Value>,
     finish_reason: String,
+    /// Of the parts that calls and details have come in.
+    part_bytes: usize,
 }
 
 impl Protocol for Completion {
@@ -36,6 +38,8 @@ impl Protocol for Completion {
         self.reply.reasoning += reasoning;
         chunk.reasoning += reasoning;
         let parts = |key| delta[key].as_array().into_iter().flatten();
+        self.part_bytes +=
+            parts("tool_calls").chain(parts("reasoning_details")).map(weight).sum::<usize>();
         parts("tool_calls").for_each(|part| self.push_call(part));
         parts("reasoning_details").for_each(|part| self.push_detail(part));
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
@@ -49,6 +53,14 @@ impl Protocol for Completion {
             self.reply.usage = Some(Usage { input, cached, output });
         }
         Ok(())
+    }
+
+    fn size(&self) -> usize {
+        let Reply { content, reasoning, tool_calls, .. } = &self.reply;
+        content.len()
+            + reasoning.len()
+            + self.part_bytes
+            + (tool_calls.len() + self.details.len()) * PART_BYTES
     }
 
     /// The usage comes after the `finish_reason`.

@@ -3,7 +3,7 @@
 
 mod failure;
 mod memo;
-mod sse;
+pub mod sse;
 
 use std::pin::pin;
 
@@ -20,8 +20,10 @@ use serde_json::Map;
 pub use self::failure::reported;
 use self::{memo::Memo, sse::EventStream};
 
-/// The most that is read of a body that is not a stream.
-const MAX_BODY: usize = 16 << 20;
+/// The most that is read of a body that is not a stream or of one event, and that is kept of a reply.
+pub const MAX_BODY: usize = 16 << 20;
+/// What one more call or block of a reply is counted as, beside its text.
+pub const PART_BYTES: usize = 1 << 10;
 /// How long a response may take to end, once its reply is whole.
 const LINGER_MS: u64 = 200;
 /// The room for a reply where `maxTokens` does not say, unless that is over a quarter of the window.
@@ -117,6 +119,8 @@ pub trait Protocol: Default {
     type Encoder: Encoder;
     /// Takes in one event, or one whole reply, and adds its text to `chunk`.
     fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure>;
+    /// About how many bytes it holds.
+    fn size(&self) -> usize;
     /// Whether nothing more will come.
     fn is_done(&self) -> bool;
     /// `done` is whether the stream ended with `[DONE]`. Half an answer must be a failure.
@@ -178,7 +182,8 @@ async fn chat<P: Protocol>(
             over = true;
             vec![String::from_utf8_lossy(&response.bytes(MAX_BODY).await?).into()]
         } else if let Some(bytes) = response.chunk().await? {
-            stream.push(&bytes)
+            let Ok(events) = stream.push(&bytes) else { return Ok(Err(endless())) };
+            events
         } else {
             over = true;
             stream.finish()
@@ -189,6 +194,9 @@ async fn chat<P: Protocol>(
             !done
         });
         let pushed = events.try_for_each(|data| protocol.push(&failure::parse(data)?, &mut chunk));
+        if protocol.size() > MAX_BODY {
+            return Ok(Err(endless()));
+        }
         if let Some(on_chunk) = on_chunk.as_ref().filter(|_| chunk != Chunk::default()) {
             on_chunk.invoke::<()>(&chunk).await?;
         }
@@ -216,6 +224,25 @@ fn complete(mut reply: Reply) -> Result<Reply, Failure> {
         }
     }
     Ok(reply)
+}
+
+fn endless() -> Failure {
+    let limit = MAX_BODY >> 20;
+    Fault::Final.because(format!(
+        "the reply was stopped at {limit} MiB, as the server does not end it. Set `maxTokens`"
+    ))
+}
+
+/// About how many bytes `value` takes to keep.
+pub fn weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(|item| size_of::<Value>() + weight(item)).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| key.len() / 8 + weight(field)).sum()
+        }
+        _ => 0,
+    }
 }
 
 /// The failure of a stream that ended with no reason given.

@@ -14,6 +14,8 @@ use crate::{Config, Encoder};
 
 /// The bytes of requests that are remembered, beside the last.
 const CAPACITY: usize = 16 << 20;
+/// How many conversations are remembered. Those that have been closed must soon be forgotten.
+const CONVERSATIONS: usize = 128;
 
 /// The last request of each conversation, the least recent first.
 pub struct Memo<E>(RefCell<VecDeque<Encoded<E>>>);
@@ -46,7 +48,7 @@ impl<E: Encoder> Memo<E> {
         let body = encoder.body();
         if is_extensible {
             let mut bytes: usize = known.iter().map(|other| other.text.len()).sum();
-            while bytes > CAPACITY {
+            while bytes > CAPACITY || known.len() >= CONVERSATIONS {
                 bytes -= known.pop_front().map_or(bytes, |oldest| oldest.text.len());
             }
             request.truncate(request.len() - "]}".len());

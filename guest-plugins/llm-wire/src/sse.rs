@@ -4,6 +4,10 @@ use std::mem;
 
 use serde::de::IgnoredAny;
 
+/// An event that is longer than [`MAX_BODY`](crate::MAX_BODY).
+#[derive(Debug, PartialEq)]
+pub struct TooLong;
+
 #[derive(Default)]
 pub struct EventStream {
     line: Vec<u8>,
@@ -13,7 +17,7 @@ pub struct EventStream {
 
 impl EventStream {
     /// Returns the data of each event that `bytes` completes. They may be split anywhere.
-    pub fn push(&mut self, bytes: &[u8]) -> Vec<String> {
+    pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<String>, TooLong> {
         let mut events = Vec::new();
         for &byte in bytes {
             match (byte, mem::replace(&mut self.after_carriage_return, byte == b'\r')) {
@@ -22,7 +26,7 @@ impl EventStream {
                 _ => self.line.push(byte),
             }
         }
-        events
+        if self.line.len() + self.data.len() > crate::MAX_BODY { Err(TooLong) } else { Ok(events) }
     }
 
     /// The last event, if it is whole but for the blank line after it.
@@ -30,7 +34,7 @@ impl EventStream {
         let is_whole = |data: &String| {
             data.trim() == "[DONE]" || serde_json::from_str::<IgnoredAny>(data).is_ok()
         };
-        self.push(b"\n\n").into_iter().filter(is_whole).collect()
+        self.push(b"\n\n").into_iter().flatten().filter(is_whole).collect()
     }
 
     fn end_line(&mut self) -> Option<String> {

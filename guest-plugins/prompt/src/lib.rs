@@ -1,12 +1,15 @@
 //! The system prompt, put together from sections that each belong to the plugin that added them.
 
-use cordis_sdk::{Effect, Registry, Result, Scope, provide, provide::prompt::Guest, scope};
+use std::cell::RefCell;
+
+use cordis_sdk::{Effect, Registry, Result, Scope, on_config, provide, provide::prompt::Guest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 cordis_sdk::plugin!(apply, {
     "description": "The system prompt, as ordered sections",
     "grants": { "provide": ["cordis:harness/prompt"] },
+    "limits": { "calls": 4096 },
 });
 provide!(prompt, Prompt);
 
@@ -27,11 +30,13 @@ struct Section {
 
 thread_local! {
     static SECTIONS: Registry<Section> = Registry::default();
+    static PERSONA: RefCell<String> = RefCell::default();
 }
 
 async fn apply(config: Config) -> Result<()> {
-    Prompt::section(&scope(), "persona".into(), 0, config.persona, None).await?;
-    Ok(())
+    PERSONA.set(config.persona);
+    // In place, since a restart would wait for every running turn.
+    on_config(async |config: Config| Ok(PERSONA.set(config.persona))).map(drop)
 }
 
 struct Prompt;
@@ -56,6 +61,8 @@ impl Guest for Prompt {
 
     async fn render() -> Result<String> {
         let mut sections = SECTIONS.with(Registry::items);
+        let text = PERSONA.with_borrow(String::clone);
+        sections.push(Section { order: 0, name: "persona".into(), text }.into());
         sections.sort();
         let texts =
             sections.iter().map(|section| section.text.trim()).filter(|text| !text.is_empty());

@@ -2,14 +2,14 @@
 
 use cordis_sdk::{
     NoConfig, Offer, Result,
-    harness::{FileQuery, files},
+    harness::{FileQuery, Searches, files},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 cordis_sdk::plugin!(apply, {
     "description": "Lets the model find files by a keyword",
-    "grants": { "use": ["cordis:harness/files"] },
+    "grants": { "use": ["cordis:harness/files"], "listen": ["files/skipped"] },
     "limits": { "calls": 4096 },
 });
 
@@ -26,14 +26,30 @@ struct Arguments {
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
+    let searches = Searches::new()?;
+    let search = async move |arguments| search(&searches, arguments).await;
     Offer::SAFE.tool("file_search", "List the files that contain a keyword.", search).await?;
     Ok(())
 }
 
-async fn search(Arguments { keyword, dir }: Arguments) -> Result<String> {
+async fn search(searches: &Searches, Arguments { keyword, dir }: Arguments) -> Result<String> {
     let path = dir.filter(|dir| !dir.is_empty()).unwrap_or_else(|| ".".into());
-    let query = FileQuery { path, glob: Some(SKIPPED.into()), limit: MAX_LINES };
-    let hits = files::grep(query, regex_lite::escape(&keyword)).await?;
+    let (query, pattern) =
+        (FileQuery { path, glob: None, limit: MAX_LINES }, regex_lite::escape(&keyword));
+    let usual = FileQuery { glob: Some(SKIPPED.into()), ..query.clone() };
+    let (hits, skipped) = searches.run(files::grep(usual, pattern.clone())).await?;
+    if hits.is_empty() {
+        let (hits, skipped) =
+            searches.run(files::grep(FileQuery { limit: 1, ..query }, pattern)).await?;
+        let answer = match hits.first() {
+            Some(hit) => format!(
+                "Only hidden files or dependencies contain that, such as {}. Use grep.",
+                hit.path
+            ),
+            None => "No file contains that.".into(),
+        };
+        return Ok(answer + &skipped.describe(false));
+    }
     let is_partial = hits.len() == MAX_LINES as usize;
     let mut found: Vec<String> = hits.into_iter().map(|hit| hit.path).collect();
     found.dedup();
@@ -41,5 +57,5 @@ async fn search(Arguments { keyword, dir }: Arguments) -> Result<String> {
         found.truncate(MAX_FILES);
         found.push("[stopped early; narrow `dir` or `keyword` to see the rest]".into());
     }
-    Ok(if found.is_empty() { "No file contains that.".into() } else { found.join("\n") })
+    Ok(found.join("\n") + &skipped.describe(true))
 }

@@ -1,9 +1,10 @@
 //! A file as the model sees it, with `\n` for every line end and no byte-order mark, and the way
 //! back to how it is stored.
 
-use std::ops::Range;
+use std::{collections::VecDeque, mem, ops::Range};
 
 use cordis_sdk::text;
+use diffy::{DiffOptions, Hunk, Line};
 
 pub const BOM: &str = "\u{feff}";
 
@@ -23,19 +24,59 @@ impl Document {
     }
 
     /// What is stored once each of the `ranges` of `plain`, in order, is replaced by `new`. All else
-    /// stays byte for byte, so a file with mixed line ends keeps them.
+    /// stays byte for byte, and so does the end of each line that `new` only repeats. So a file with
+    /// mixed line ends keeps them.
     pub fn replace(&self, ranges: &[Range<usize>], new: &str) -> String {
         let (mut result, mut done) = (String::with_capacity(self.stored.len()), 0);
-        let windows = new.replace('\n', "\r\n");
         for range in ranges {
-            let is_crlf = new.contains('\n') && self.is_crlf(range.start);
-            result.extend([
-                &self.stored[done..self.in_stored(range.start)],
-                if is_crlf { &windows } else { new },
-            ]);
+            result += &self.stored[done..self.in_stored(range.start)];
+            let mut ends = self.line_ends(range.clone(), new).into_iter();
+            for line in new.split_inclusive('\n') {
+                match line.strip_suffix('\n').filter(|_| ends.next() == Some(true)) {
+                    Some(text) => result.extend([text, "\r\n"]),
+                    None => result += line,
+                }
+            }
             done = self.in_stored(range.end);
         }
         result + &self.stored[done..]
+    }
+
+    /// For each line of `new`, which replaces `range`, whether it ends in `\r\n`. A line that stays
+    /// keeps its end, a changed line takes that of the line it replaces, and an added one its neighbour's.
+    fn line_ends(&self, range: Range<usize>, new: &str) -> Vec<bool> {
+        let (old, count) = (&self.plain[range.clone()], new.split_inclusive('\n').count());
+        if !new.contains('\n') {
+            return Vec::new();
+        }
+        let starts = old
+            .split_inclusive('\n')
+            .scan(range.start, |at, line| Some(mem::replace(at, *at + line.len())));
+        let old_ends: Vec<bool> = starts.map(|start| self.is_crlf(start)).collect();
+        if old_ends.iter().all(|end| *end == old_ends[0]) {
+            return vec![self.is_crlf(range.start); count];
+        }
+        let end_of = |line: usize| old_ends[line.min(old_ends.len() - 1)];
+        // With a line break after both, a last line is the same line whether or not it has one.
+        let whole = |text: &str| format!("{}\n", text.strip_suffix('\n').unwrap_or(text));
+        let (old, new) = (whole(old), whole(new));
+        let patch =
+            DiffOptions::new().set_context_len(old_ends.len() + count).create_patch(&old, &new);
+        let (mut ends, mut next, mut replaced) = (Vec::new(), 0, VecDeque::new());
+        for line in patch.hunks().iter().flat_map(Hunk::lines) {
+            match line {
+                Line::Insert(_) => {
+                    ends.push(replaced.pop_front().unwrap_or(end_of(next.max(1) - 1)))
+                }
+                Line::Delete(_) => replaced.push_back(end_of(next)),
+                Line::Context(_) => {
+                    ends.push(end_of(next));
+                    replaced.clear();
+                }
+            }
+            next += usize::from(!matches!(line, Line::Insert(_)));
+        }
+        if patch.hunks().is_empty() { old_ends } else { ends }
     }
 
     fn in_stored(&self, at: usize) -> usize {

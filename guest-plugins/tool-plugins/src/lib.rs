@@ -9,7 +9,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 use cordis_sdk::{
     Error, NoConfig, Offer, Result, events,
     harness::{self, PreStep, Said, SessionClosed},
-    provide, tool,
+    provide, spawn, tool,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -69,7 +69,8 @@ async fn apply(_: NoConfig) -> Result<()> {
     })?;
     events::on(async |SessionClosed { session }| {
         if let Some(mounts) = MOUNTS.with_borrow_mut(|all| all.remove(&session)) {
-            mounts.close().await;
+            // A script that is slow to stop must not hold up the closing of other conversations.
+            spawn(async move { mounts.close().await });
         }
         Ok(())
     })?;

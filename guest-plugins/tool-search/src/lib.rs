@@ -2,14 +2,14 @@
 
 use cordis_sdk::{
     NoConfig, Offer, Result, fs,
-    harness::{FileHit, FileQuery, files},
+    harness::{FileHit, FileQuery, FilesSkipped, Searches, files},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 cordis_sdk::plugin!(apply, {
     "description": "Lets the model find files by name and by content",
-    "grants": { "use": ["cordis:harness/files"] },
+    "grants": { "use": ["cordis:harness/files"], "listen": ["files/skipped"] },
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
 });
 
@@ -34,18 +34,19 @@ struct Grep {
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
-    let glob = async |Glob { pattern, path, offset }| {
-        let paths = files::glob(query(path, Some(pattern), offset)).await?;
-        Ok(page(paths, offset, "No file matches."))
+    let (globs, greps) = Searches::new().map(|searches| (searches.clone(), searches))?;
+    let glob = async move |Glob { pattern, path, offset }| {
+        let (paths, skipped) = globs.run(files::glob(query(path, Some(pattern), offset))).await?;
+        Ok(report(paths, offset, "No file matches.", &skipped))
     };
     Offer::SAFE
         .tool("glob", "List the files that match a pattern, such as src/**/*.rs.", glob)
         .await?;
-    let grep = async |Grep { pattern, path, include, offset }| {
-        let hits = files::grep(query(path, include, offset), pattern).await?;
+    let grep = async move |Grep { pattern, path, include, offset }| {
+        let (hits, skipped) = greps.run(files::grep(query(path, include, offset), pattern)).await?;
         let lines =
             hits.into_iter().map(|FileHit { path, line, text }| format!("{path}:{line}:{text}"));
-        Ok(page(lines.collect(), offset, "No line matches."))
+        Ok(report(lines.collect(), offset, "No line matches.", &skipped))
     };
     Offer::SAFE.tool("grep", "List the lines that match a regular expression.", grep).await?;
     Ok(())
@@ -64,7 +65,20 @@ fn query(path: Option<String>, glob: Option<String>, offset: Option<u16>) -> Fil
     FileQuery { path, glob: glob.filter(|glob| !glob.is_empty()).map(anchored), limit }
 }
 
-fn page(lines: Vec<String>, offset: Option<u16>, nothing: &str) -> String {
+fn report(
+    lines: Vec<String>,
+    offset: Option<u16>,
+    nothing: &str,
+    skipped: &FilesSkipped,
+) -> String {
+    let (page, notes) = match lines.len() {
+        0 => (nothing.into(), skipped.describe(false)),
+        _ => (page(lines, offset), skipped.describe(true)),
+    };
+    if notes.is_empty() { page } else { page.trim_end_matches('\n').to_owned() + &notes }
+}
+
+fn page(lines: Vec<String>, offset: Option<u16>) -> String {
     let (first, mut shown) = (usize::from(offset.unwrap_or(0)), String::new());
     for (at, line) in lines.iter().enumerate().skip(first) {
         if at - first == PAGE_LINES as usize || shown.len() > PAGE_BYTES {
@@ -74,5 +88,5 @@ fn page(lines: Vec<String>, offset: Option<u16>, nothing: &str) -> String {
         }
         shown.extend([line, "\n"]);
     }
-    if shown.is_empty() { nothing.into() } else { shown }
+    if shown.is_empty() { format!("There are only {} matches.", lines.len()) } else { shown }
 }

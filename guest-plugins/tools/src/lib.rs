@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use cordis_sdk::{
     Callback, Effect, Result, Scope, events,
-    harness::{CheckedCall, Finished, Tool, ToolCall, ToolResult},
+    harness::{CheckedCall, Finished, Tool, ToolCall, ToolOwners, ToolResult},
     provide, text,
 };
 use schemars::JsonSchema;
@@ -19,6 +19,7 @@ cordis_sdk::plugin!(apply, {
     "grants": {
         "provide": ["cordis:harness/tool-registry", "cordis:harness/tools"],
         "dispatch": ["tools/*"],
+        "guard": ["agent/tool-owners"],
     },
     "limits": { "memory": "2GiB", "message": "128MiB", "calls": 4096, "handles": 1000000 },
 });
@@ -44,6 +45,10 @@ thread_local! {
 
 async fn apply(config: Config) -> Result<()> {
     MAX_RESULT.set(config.max_result_bytes);
+    events::answer(async |ToolOwners {}| {
+        let tools = registry::usable().into_iter();
+        Ok(Some(tools.map(|(name, registered)| (name, registered.owner.clone())).collect()))
+    })?;
     Ok(())
 }
 

@@ -14,15 +14,26 @@ use crate::registry::{self, Holder, Registered};
 
 /// Any failure is a result too, so that the model can read it and go on.
 pub async fn execute(call: &ToolCall, pace: Option<Callback>) -> ToolResult {
-    let finished = async {
-        let ran = run(call, &pace).await;
-        wait(&pace, "finish").await?;
-        events::waterfall(ran?).await
+    let ran = run(call, &pace).await;
+    let paced = wait(&pace, "finish").await;
+    let result = match ran {
+        Ok(result) => result,
+        Err(error) => return ToolResult { content: error.message().into(), is_error: true },
     };
-    match finished.await {
+    let is_error = result.is_error;
+    match async { paced.map(|()| events::waterfall(result))?.await }.await {
         Ok(PostExecute { content, is_error, .. }) => ToolResult { content, is_error },
-        Err(error) => ToolResult { content: error.message().into(), is_error: true },
+        Err(error) => ToolResult { content: withheld(is_error, &error).content, is_error },
     }
+}
+
+/// The result of a call whose body ran, when a listener failed afterwards. The output may hold
+/// secrets that were not masked, but the model must not think that the call had no effect.
+fn withheld(is_error: bool, error: &Error) -> Output {
+    let outcome = if is_error { "reported an error" } else { "succeeded" };
+    let content =
+        format!("The call ran and {outcome}, but its output is withheld: {}", error.message());
+    Output { content, is_error }
 }
 
 async fn wait(pace: &Option<Callback>, stage: &str) -> Result<()> {
@@ -49,9 +60,17 @@ async fn run(call: &ToolCall, pace: &Option<Callback>) -> Result<PostExecute> {
         fail!("the tool `{}` changed while the call was waiting. Call it again", call.name);
     }
     let running = Execute { call };
-    let output =
-        events::frozen(&running, async move |Execute { call }| Ok(body(&current, call).await));
-    let Output { content, is_error } = output.await?;
+    let ran = Rc::new(Cell::new(None));
+    let outcome = ran.clone();
+    let output = events::frozen(&running, async move |Execute { call }| {
+        let output = body(&current, call).await;
+        outcome.set(Some(output.is_error));
+        Ok(output)
+    });
+    let Output { content, is_error } = output.await.or_else(|error| match ran.get() {
+        Some(is_error) => Ok(withheld(is_error, &error)),
+        None => Err(error),
+    })?;
     Ok(PostExecute { call: running.call, content, is_error })
 }
 
