@@ -30,8 +30,20 @@ plugins:
 
 # Run the tests, or those whose names hold the argument
 test *args:
-    cargo test --locked --package cordis-schema "$@"
+    cargo test --locked --package cordis-schema --package properties "$@"
     cargo test --locked "$@"
+
+# Fuzz one parser: log, rules, schema, secrets or sse
+fuzz parser seconds="600":
+    #!/usr/bin/env bash
+    set -euo pipefail
+    PATH=$PATH:$CORDIS_TOOLS/fuzz/bin
+    command -v cargo-fuzz >/dev/null || cargo install --locked --root "$CORDIS_TOOLS/fuzz" cargo-fuzz
+    found=${CARGO_TARGET_DIR:-$PWD/target}/fuzz
+    mkdir -p "$found/corpus/$1"
+    # The parsers have no unsafe code, so they need no sanitizer and no nightly compiler.
+    PARSER=$1 cargo fuzz run --sanitizer none --target-dir "$found" properties "$found/corpus/$1" -- \
+        -max_total_time="$2" -timeout=10 -dict=fuzz/words.dict -artifact_prefix="$found/$1-"
 
 # Install the tools for TypeScript, Python, MCP and the browser, without which their tests are skipped
 toolchains:

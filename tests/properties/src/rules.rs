@@ -1,0 +1,96 @@
+//! The matcher of allow and deny rules.
+
+use rule_matcher::{Call, Rule};
+use serde_json::json;
+
+use crate::Choices;
+
+/// Each runs the command that takes the place of `@`.
+const RUNS: [&str; 27] = [
+    "@",
+    "true; @",
+    "true && @",
+    "false || @",
+    "@ | cat",
+    "true &\n@",
+    "{ @; }",
+    "( @ )",
+    "if true; then @; fi",
+    "if @; then :; fi",
+    "if false; then :; elif true; then :; else @; fi",
+    "for n in 1; do @; done",
+    "while false; do @; done",
+    "until @; do :; done",
+    "case a in a) @;; esac",
+    "f() { @; }; f",
+    "echo $( @ )",
+    "echo \"a $( @ )\"",
+    "x=$( @ )",
+    "cat <( @ )",
+    "echo a > $( @ )",
+    "echo ${x:-$( @ )}",
+    "[[ -n $( @ ) ]]",
+    "echo $(( $( @ ) + 1 ))",
+    "(( $( @ ) ))",
+    "x=( a $( @ ) )",
+    "echo a # a comment\n@",
+];
+const SPELLINGS: [&str; 18] = [
+    "git push",
+    "git   push",
+    "CI=1 git push",
+    "time git push",
+    "! git push",
+    "\\git push",
+    "'git' \"push\"",
+    "g\"i\"t push",
+    "git \\\npush",
+    "/usr/bin/git push",
+    "sudo -u me git push",
+    "env A=1 git push -f",
+    "timeout 5 git push",
+    "2>/dev/null git push",
+    "bash -c 'git push'",
+    "eval git push",
+    "echo `git push`",
+    "sh -ec \"cd a && git push\"",
+];
+const INNOCENT: [&str; 5] = [
+    "git status",
+    "echo git push",
+    "echo 'a; git push'",
+    "grep \"git push\" notes",
+    "git log push",
+];
+
+fn judge(pattern: &str, command: &str) -> (Option<String>, bool) {
+    let rule: Rule =
+        serde_json::from_value(json!({ "tool": "bash", "arguments": { "command": pattern } }))
+            .unwrap();
+    let arguments = json!({ "command": command });
+    let call =
+        Call { tool: "bash", arguments: &arguments, workspace: "/w", resolved: Default::default() };
+    (rule.denial(&call), rule.covers(&call))
+}
+
+pub fn check(input: &[u8]) {
+    // Any line gets a verdict, and what an allow rule covers holds no second command.
+    let line = format!("echo {}", String::from_utf8_lossy(input));
+    if judge("echo *", &line).1 {
+        assert!(
+            rule_matcher::shell::commands(&line).is_err()
+                || rule_matcher::shell::commands(&line).unwrap().len() == 1,
+            "{line}"
+        );
+    }
+    judge("git push*", &line[5..]);
+
+    // A denied command is caught wherever it stands, and an innocent one is not.
+    let mut choices = Choices::new(input);
+    let place = (0..choices.below(4))
+        .fold("@".to_owned(), |inner, _| choices.pick(&RUNS).replace('@', &inner));
+    let guilty = place.replace('@', choices.pick(&SPELLINGS));
+    assert!(judge("git push*", &guilty).0.is_some(), "{guilty}");
+    let innocent = place.replace('@', choices.pick(&INNOCENT));
+    assert_eq!(judge("git push*", &innocent).0, None, "{innocent}");
+}
