@@ -1,6 +1,6 @@
 //! Plugins that misbehave. Each ends as an error that names the limit, and the rest goes on.
 
-use crate::support::{server::*, *};
+use crate::support::*;
 
 /// Tight enough that the tests are quick.
 fn limited(id: &str, grants: Value, acts: Value) -> Value {
@@ -258,16 +258,14 @@ fn an_endless_loop_in_the_manifest() {
 }
 
 #[test]
-fn a_plugin_that_keeps_crashing_stays_down_until_it_changes() {
-    let crashes = vec![acting(json!(["panic"])); 7];
-    let fine = [acting(json!([]))];
-    let mut world =
-        alone().asking(&Server::model(vec![calls(&crashes), says("ok"), calls(&fine), says("ok")]));
+fn a_plugin_that_keeps_crashing_by_itself_stays_down_until_it_changes() {
+    let mut world = World::new()
+        .insert(probe("p", json!({}), json!([{ "every": [20, ["panic"]] }])))
+        .calling(&[acting(json!([]))]);
     let mut chat = world.start(&["serve"]);
-    chat.say("go").expect("keeps crashing and stays down").expect("assistant> ok");
-    world.add_row(json!({ "id": "p", "limits": {} }));
+    chat.expect("keeps crashing and stays down").say("go").expect("assistant> done");
+    world.add_row(json!({ "id": "p", "config": { "acts": [] } }));
     chat.expect("reloaded p").say("again").end().ok();
     let results = world.logged("tool/result", "content");
-    assert!(results[..6].iter().all(|result| result.starts_with("`p` trapped")), "{results:?}");
-    assert_eq!(results[6..], ["the tool `p` is unavailable: `p` is not running", "[]"]);
+    assert_eq!(results, ["the tool `p` is unavailable: `p` is not running", "[]"]);
 }

@@ -134,3 +134,26 @@ fn five_thousand_steps_need_no_more_memory_than_their_live_history() {
     assert!(peaks[1] <= peaks[0] + 4, "{peaks:?}");
     assert_eq!(world.logged("turn/end", "reason"), ["completed"]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_server_stops_growing_however_many_turns_it_runs() {
+    let model = Server::forgetful(|_| says("ok"));
+    let world = World::new().asking(&model);
+    let (live, api) = world.serve(&["web"]);
+    let peak_after = |conversations| {
+        for _ in 0..conversations {
+            let path = api.conversation();
+            (0..2).for_each(|_| {
+                drop(
+                    api.post(&format!("{path}/messages?wait=true"), json!({ "text": "go" }))
+                        .expect(200),
+                )
+            });
+            api.post(&format!("{path}/close"), json!({})).expect(204);
+        }
+        live.peak_mib()
+    };
+    let (warm, later) = (peak_after(600), peak_after(1200));
+    assert!(later <= warm + 2, "it grew from {warm} MiB to {later} MiB");
+}

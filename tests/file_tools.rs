@@ -174,7 +174,14 @@ fn no_tool_leaves_the_workspace() {
     let mut calls: Vec<_> = ways.iter().flat_map(tries).collect();
     calls.extend([("grep", json!({ "pattern": "." })), ("glob", json!({ "pattern": "../**" }))]);
     let world = world.calling(&calls);
-    assert_eq!(world.results()[24..], ["No line matches.", "No file matches."]);
+    let links = "[Not searched (links; name one as the path to follow it):";
+    assert_eq!(
+        world.results()[24..],
+        [
+            format!("No line matches.\n{links} absolute, dangling, relative/]"),
+            format!("No file matches.\n{links} relative/]")
+        ]
+    );
     assert_eq!(world.logged("tool/result", "isError")[..24], ["true"; 24]);
     assert_eq!(
         (world.read("../outside/secret").as_str(), world.path("../outside/made").exists()),
@@ -283,4 +290,23 @@ fn the_provider_of_files_can_be_swapped() {
         (("grep", json!({ "pattern": "still" })), "memo:1:still in memory"),
     ];
     assert!(!expect(world, &steps).path("memo").exists());
+}
+
+#[test]
+fn each_line_that_an_edit_or_a_write_only_repeats_keeps_its_own_end() {
+    let stored = "one\r\ntwo\nthree\r\nfour\n";
+    for (change, expected) in [
+        (
+            edit("f", "one\ntwo\nthree\nfour", "one\ntwo\nthree\nFOUR"),
+            "one\r\ntwo\nthree\r\nFOUR\n",
+        ),
+        (edit("f", "one\ntwo\nthree", "one\n2\nmore\nthree"), "one\r\n2\nmore\nthree\r\nfour\n"),
+        (edit("f", "ne\ntwo\nthree\n", "ne\nthree\n"), "one\r\nthree\r\nfour\n"),
+        (write("f", "zero\none\ntwo\nthree\nfour\n"), "zero\r\none\r\ntwo\nthree\r\nfour\n"),
+    ] {
+        let world = World::new().calling(&[read("f"), change]);
+        world.write("f", stored);
+        world.results();
+        assert_eq!(world.read("f"), expected);
+    }
 }

@@ -73,7 +73,8 @@ fn the_tools_of_a_server_on_http_vanish_when_it_dies_and_return_with_it() {
     let Some(mut server) = start() else { return };
     server.expect("running on");
     let config = json!({ "url": format!("http://127.0.0.1:{port}/mcp"), "approval": false });
-    let (_live, api) = World::new().insert(client("s", config)).serve(&["web"]);
+    let world = World::new().insert(client("s", config));
+    let (_live, api) = world.serve(&["web"]);
     let add =
         || api.post("tools/mcp__s__add", json!({ "a": 1, "b": 1 })).expect(200)["content"].clone();
     assert_eq!(add(), "2");

@@ -9,6 +9,12 @@ fn persona(text: &str) -> Value {
 }
 
 /// Starts a chat, and waits until it has answered once.
+/// A change of limits cannot be taken in place.
+fn restarting(mut row: Value) -> Value {
+    row["limits"] = json!({ "open": 99 });
+    row
+}
+
 fn chat(world: &World, args: &[&str]) -> Live {
     let mut chat = world.start(&[&["serve", "--yes"], args].concat());
     chat.say("first").expect("assistant> ok\n");
@@ -23,7 +29,7 @@ fn a_save_in_mid_turn_waits_for_the_turn_and_loses_no_input() {
     let mut chat = world.start(&["serve"]);
     chat.type_in("first\ny\nsecond\n");
     model.request(0);
-    world.add_row(persona("New."));
+    world.add_row(restarting(persona("New.")));
     chat.expect("the reload waits for calls in flight in ");
     drop(release);
     let ended = chat.end().ok();
@@ -57,7 +63,7 @@ fn a_turn_that_outlasts_the_deadline_is_cancelled_and_the_chat_goes_on() {
     let mut chat = world.start(&["serve"]);
     chat.say("first");
     model.request(0);
-    world.add_row(persona("New."));
+    world.add_row(restarting(persona("New.")));
     chat.expect("applied the save").say("second").end().ok();
     assert_eq!(world.logged("turn/end", "reason"), ["cancelled", "completed"]);
 }

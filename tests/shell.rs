@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::support::{server::*, *};
 
-fn methods() -> Vec<&'static str> {
+pub fn methods() -> Vec<&'static str> {
     static WORKING: LazyLock<Vec<&str>> = LazyLock::new(|| {
         let works = |method: &&str| {
             let works = confined(method, json!({})).call("bash", json!({ "command": "true" })).code

@@ -12,12 +12,14 @@ cordis_sdk::plugin!(apply, { "description": "A failing disk" });
 provide!(log_store, Flaky);
 
 #[derive(Default, serde::Deserialize, schemars::JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Config {
     /// The type of the event whose write fails.
     append: String,
     /// The type of the event after which the sync fails.
     sync: String,
+    /// Whether each read of a page after the first fails.
+    later_pages: bool,
 }
 
 thread_local! {
@@ -69,6 +71,9 @@ impl provide::log_store::Guest for Flaky {
     }
 
     async fn read(session: String, start: Option<u64>, bytes: u32) -> Result<LogPage> {
+        if start.is_some() && CONFIG.with_borrow(|config| config.later_pages) {
+            fail!("the disk cannot be read");
+        }
         log_store::read(session, start, bytes).await
     }
 
