@@ -2,6 +2,11 @@
 
 set positional-arguments
 
+# These recipes leave out what only a release needs, which keeps builds quick. CI turns it on.
+features := if env("CI", "") == "" { "--no-default-features" } else { "" }
+# The crates outside `runtime/` that have unit tests. They run natively.
+guests_with_tests := `grep -rlE '^ *#\[test\]' guest-plugins schema secrets tests/properties | sed 's|/src/.*|/Cargo.toml|' | sort -u | xargs sed -n 's/^name = "\(.*\)"/--package \1/p' | xargs`
+
 # List the recipes
 default:
     @just --list --unsorted
@@ -9,12 +14,12 @@ default:
 # Run one turn, as in: ./x run "Say hello"
 [no-cd]
 run *args:
-    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" -- run "$@"
+    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" {{ features }} -- run "$@"
 
 # Chat, and apply each save of the config
 [no-cd]
 serve *args:
-    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" -- serve "$@"
+    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" {{ features }} -- serve "$@"
 
 # Build the example plugins into target/plugins
 plugins:
@@ -30,8 +35,16 @@ plugins:
 
 # Run the tests, or those whose names hold the argument
 test *args:
-    cargo test --locked --package cordis-schema --package properties "$@"
-    cargo test --locked "$@"
+    cargo test --locked --lib {{ guests_with_tests }} "$@"
+    cargo test --locked {{ features }} "$@"
+
+# Run only the tests of the built binary whose names hold the argument
+integration *args:
+    cargo test --locked {{ features }} --test integration "$@"
+
+# Run the unit tests of one crate, such as cordis-kernel or tool-files
+unit crate *args:
+    cargo test --locked --lib --package "$@"
 
 # Fuzz one parser: log, rules, schema, secrets or sse
 fuzz parser seconds="600":
@@ -75,7 +88,7 @@ lint-others:
     cargo run --quiet --locked -- new "$scratch/ts" --lang ts 2>/dev/null
     (cd "$scratch/ts" && jco guest-types wit --quiet --out-dir bindings && tsc)
     tsc --project sdk/tsconfig.json
-    tsc --project runtime/src/bridges/web/page/tsconfig.json
+    tsc --project runtime/bridges/src/web/page/tsconfig.json
 
 # Install Cordis, DeepSeek Harness and Extism. It needs micromamba for Node.js 24, and Linux
 peers:

@@ -9,15 +9,18 @@
     reason = "a benchmark reports, or stops"
 )]
 
+#[path = "../runtime/host/src/wasm/address_space.rs"]
+#[allow(dead_code, reason = "the product uses the rest")]
+mod address_space;
 mod agent;
-#[path = "../runtime/src/wasm/compiler.rs"]
+#[path = "../runtime/host/src/wasm/compiler.rs"]
 mod compiler;
 mod crowd;
 mod floor;
 mod model;
 mod peers;
 mod plugins;
-#[path = "../runtime/src/wasm/pool.rs"]
+#[path = "../runtime/host/src/wasm/pool.rs"]
 #[allow(dead_code, reason = "the product uses the rest")]
 mod pool;
 mod report;

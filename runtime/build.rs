@@ -1,25 +1,27 @@
-//! Builds the crates in `guest-plugins/` for WebAssembly, compiles them to machine code, and lists
-//! them for the binary to embed, with the files that `runtime new` writes.
+//! Builds the crates in `guest-plugins/` for WebAssembly, and lists them for the binary to embed,
+//! with the files that `runtime new` writes.
 
-use std::{
-    env,
-    error::Error,
-    fmt::Write,
-    fs,
-    hash::{DefaultHasher, Hash, Hasher},
-    path::Path,
-};
+use std::{env, error::Error, fmt::Write, fs, path::Path};
 
 use sha2::{Digest, Sha256};
-use wasmtime::Engine;
 
-#[path = "src/wasm/compiler.rs"]
-mod compiler;
 #[path = "build/guests.rs"]
 mod guests;
+#[cfg(feature = "precompiled")]
+#[path = "build/precompile.rs"]
+mod precompile;
+
+/// The folders that hold built-in plugins.
+const GROUPS: [&str; 5] = [
+    "guest-plugins/core",
+    "guest-plugins/front-ends",
+    "guest-plugins/models",
+    "guest-plugins/policies",
+    "guest-plugins/tools",
+];
 
 /// What a new project is made from.
-const KITS: [&str; 4] = ["templates", "sdk", "wit", "guest-plugins/sdk/src"];
+const KITS: [&str; 3] = ["templates", "sdk", "wit"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     for input in ["guest-plugins", "schema", "secrets", ".cargo", "Cargo.toml", "Cargo.lock"]
@@ -44,7 +46,7 @@ fn builtins(root: &Path, out: &Path) -> Result<String, Box<dyn Error>> {
     // The tests build their own plugins there.
     println!("cargo::rustc-env=GUEST_TARGET_DIR={}", target.display());
 
-    let (built, mut list) = (guests::build(root, &["guest-plugins"], &target)?, String::new());
+    let (built, mut list) = (guests::build(root, &GROUPS, &target)?, String::new());
     if !built.iter().any(|(name, _)| name == guests::NEEDS_CLANG) {
         println!(
             "cargo::warning=there is no clang, so this build cannot run scripts. ./x installs it"
@@ -52,53 +54,23 @@ fn builtins(root: &Path, out: &Path) -> Result<String, Box<dyn Error>> {
         // A file that is missing counts as changed, so each build looks for clang again.
         println!("cargo::rerun-if-changed={}", out.join("no-clang").display());
     }
-    // For the target's baseline, so that it runs on any such machine. A build for another
-    // architecture has no such compiler, and compiles its plugins when they are first used.
-    let engine = compiler::settings()
-        .target(&env::var("TARGET")?)
-        .and_then(|settings| Engine::new(settings))
-        .ok();
+    #[cfg(feature = "precompiled")]
+    let compiler = precompile::Compiler::new(&env::var("TARGET")?, &target);
     for (name, file) in built {
         let (bytes, copy) = (fs::read(file)?, out.join(&name));
         let digest = format!("{:x}", Sha256::digest(&bytes));
+        write!(list, "BuiltIn::new(\"builtin:{name}\", \"{digest}\", include_bytes!({copy:?}))")?;
         // The script engine is large, and many never use it.
-        let machine_code = match engine.as_ref().filter(|_| name != guests::NEEDS_CLANG) {
-            Some(engine) => {
-                let file = copy.with_extension("cwasm");
-                fs::write(&file, precompile(engine, &bytes, &target, &name, &digest)?)?;
-                format!("Some(include_bytes!({file:?}))")
-            }
-            None => "None".into(),
-        };
+        #[cfg(feature = "precompiled")]
+        if let Some(compiler) = compiler.as_ref().filter(|_| name != guests::NEEDS_CLANG) {
+            let file = copy.with_extension("cwasm");
+            fs::write(&file, compiler.compile(&bytes, &name, &digest)?)?;
+            write!(list, ".precompiled(include_bytes!({file:?}))")?;
+        }
         fs::write(&copy, bytes)?;
-        writeln!(
-            list,
-            "BuiltIn {{ name: \"builtin:{name}\", digest: \"{digest}\", wasm: include_bytes!({copy:?}), machine_code: {machine_code} }},"
-        )?;
+        list += ",\n";
     }
     Ok(list)
-}
-
-/// Returns the machine code, which is kept under `target` until the plugin changes.
-fn precompile(
-    engine: &Engine,
-    wasm: &[u8],
-    target: &Path,
-    name: &str,
-    digest: &str,
-) -> Result<Vec<u8>, Box<dyn Error>> {
-    let mut flavor = DefaultHasher::new();
-    engine.precompile_compatibility_hash().hash(&mut flavor);
-    let folder = target.join(format!("native-{:x}", flavor.finish())).join(name);
-    let (file, draft) = (folder.join(digest), folder.join("draft"));
-    if !file.exists() {
-        // It fails if there is no earlier one.
-        let _ = fs::remove_dir_all(&folder);
-        fs::create_dir_all(&folder)?;
-        fs::write(&draft, engine.precompile_component(&compiler::componentize(wasm)?)?)?;
-        fs::rename(draft, &file)?;
-    }
-    Ok(fs::read(file)?)
 }
 
 /// Adds the name and the text of each file under `path` to `files`.

@@ -1,12 +1,15 @@
 //! `runtime add` and `runtime save`, which append an entry to the config. The file is never parsed
 //! and written again, so its comments and its layout stay as they are.
 
+use crate::catalog::DEFAULT_CONFIG;
+use crate::cli::Process;
+use cordis_bridges::expose::REGISTRY;
+use cordis_host::capabilities::terminal::Terminal;
 use std::{
     fs::{self, File},
     io::{ErrorKind, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use anyhow::{Context as _, Result, anyhow, ensure};
@@ -17,12 +20,12 @@ use super::{
     args::{Destination, Layers},
     load, loader, print, progress, report, serve,
 };
-use crate::{
-    capabilities::{Machine, folder::resolve, terminal::is_yes},
-    kernel::Kernel,
-    loader::{Base, CONFIG, DEFAULT_CONFIG, Inspected, REGISTRY, Sources},
+use cordis_host::{
+    capabilities::{folder::resolve, terminal::is_yes},
+    loader::{Base, CONFIG, Inspected, Sources},
     wasm::Service,
 };
+use cordis_kernel::Kernel;
 
 const SCRIPTS: Service = Service("cordis:harness/scripts");
 
@@ -31,11 +34,11 @@ pub(super) async fn add(
     settings: &[String],
     pin: bool,
     to: Destination,
-    machine: &Arc<Machine>,
+    process: &Process,
 ) -> Result<()> {
     let name = file.to_str().context("the file's name is not UTF-8")?;
-    let plugin = loader(Sources::default(), machine)?.inspect(name).await?;
-    print(machine, &report::inspect(name, &plugin))?;
+    let plugin = loader(Sources::default(), process)?.inspect(name).await?;
+    print(process, &report::inspect(name, &plugin))?;
     let setting = |text: &String| {
         let (key, value) =
             text.split_once('=').with_context(|| format!("write --set {text}=VALUE"))?;
@@ -48,7 +51,7 @@ pub(super) async fn add(
         "grants": requested(&plugin),
         "limits": plugin.manifest.limits,
     });
-    append(file, entry, to, machine).await
+    append(file, entry, to, process).await
 }
 
 /// What its manifest asks for, and what it needs to import and export the harness's services.
@@ -82,7 +85,7 @@ pub(super) async fn save(
     name: &str,
     from: Option<String>,
     mut to: Destination,
-    machine: &Arc<Machine>,
+    process: &Process,
 ) -> Result<()> {
     #[derive(Deserialize)]
     struct Script {
@@ -96,12 +99,12 @@ pub(super) async fn save(
         Ok(0)
     };
     let sources =
-        Sources { one_job: true, ..Layers::default().sources(to.config.clone(), &machine.home) };
-    serve::idle(sources, machine, find).await?;
-    machine.terminal.withhold_input(false);
+        Sources { one_job: true, ..Layers::default().sources(to.config.clone(), &process.home) };
+    serve::idle(sources, process, find).await?;
+    process.terminal.withhold_input(false);
     let Script { source, grants } = serde_json::from_str(&found)?;
 
-    let file = to.path(machine).with_file_name("plugins").join(format!("{name}.js"));
+    let file = to.path(process).with_file_name("plugins").join(format!("{name}.js"));
     let created =
         file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&file));
     let written = created.and_then(|mut new| new.write_all(source.as_bytes()));
@@ -109,31 +112,26 @@ pub(super) async fn save(
         format!("cannot create {}. If it exists, move it away first", file.display())
     })?;
     to.yes |= grants.is_empty();
-    append(&file, json!({ "grants": grants }), to, machine)
+    append(&file, json!({ "grants": grants }), to, process)
         .await
         .inspect_err(|_| drop(fs::remove_file(&file)))
 }
 
 impl Destination {
-    fn path(&self, machine: &Machine) -> PathBuf {
-        machine.workspace.join(self.config.as_deref().unwrap_or(CONFIG.as_ref()))
+    fn path(&self, process: &Process) -> PathBuf {
+        process.workspace.join(self.config.as_deref().unwrap_or(CONFIG.as_ref()))
     }
 }
 
-async fn append(
-    plugin: &Path,
-    fields: Value,
-    to: Destination,
-    machine: &Arc<Machine>,
-) -> Result<()> {
-    let config = to.path(machine);
+async fn append(plugin: &Path, fields: Value, to: Destination, process: &Process) -> Result<()> {
+    let config = to.path(process);
     let (shown, folder) =
-        (config.display(), resolve(config.parent().unwrap_or(&machine.workspace)));
+        (config.display(), resolve(config.parent().unwrap_or(&process.workspace)));
     let read = || match fs::read_to_string(&config) {
         Err(error) if error.kind() == ErrorKind::NotFound && to.config.is_none() => Ok(None),
         text => text.map(Some).with_context(|| format!("cannot read {shown}")),
     };
-    let (old, plugin) = (read()?, machine.workspace.join(plugin));
+    let (old, plugin) = (read()?, process.workspace.join(plugin));
     let plugin =
         resolve(plugin.parent().unwrap_or(&folder)).join(plugin.file_name().unwrap_or_default());
     let name = plugin
@@ -146,16 +144,16 @@ async fn append(
     let mut draft = tempfile::Builder::new().prefix(".cordis-").tempfile_in(&folder)?;
     draft.write_all(new.as_bytes())?;
     let named = |base| Sources { base, ..Sources::default() };
-    load(named(Base::Named(draft.path().into())), machine).await.map_err(|error| {
+    load(named(Base::Named(draft.path().into())), process).await.map_err(|error| {
         let error =
             format!("{error:#}").replace(&draft.path().display().to_string(), &shown.to_string());
         anyhow!("{error}\nSo nothing was changed. To add the entry by hand, start from:\n{entry}")
     })?;
     let question = format!("{entry}Add this to {shown}? [y/N] ");
-    ensure!(to.yes || is_yes(machine.terminal.ask(&[], &question).await), "nothing was added");
+    ensure!(to.yes || is_yes(process.terminal.ask(&[], &question).await), "nothing was added");
 
     // The yes was to this entry, and not to whatever else in the file is waiting for one.
-    let before = loader(named(Base::Found(config.clone())), machine)?;
+    let before = loader(named(Base::Found(config.clone())), process)?;
     let was_trusted = match before.load(&progress::Line::default()).await {
         Ok(loaded) => before.is_trusted(&loaded)?,
         Err(_) => old.is_none(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use serde_json::Value;
 
-use crate::capabilities::graph::Format;
+use cordis_host::capabilities::graph::Format;
 
 /// Runs a list of sandboxed WebAssembly plugins. The list that it ships with is an AI agent.
 #[derive(Parser)]

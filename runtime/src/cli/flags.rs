@@ -1,11 +1,12 @@
 //! What the command line's flags do to the config.
 
+use crate::catalog::DEFAULT_CONFIG;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::args::{Agent, Layers, Model, Mount, Server, Sessions, Tool};
-use crate::{
+use cordis_host::{
     capabilities::Home,
     loader::{Base, CONFIG, Override, Patch, Profile, Sources},
 };
@@ -27,7 +28,7 @@ impl Layers {
         let base = match config {
             Some(file) => Base::Named(file),
             None if Path::new(CONFIG).symlink_metadata().is_ok() => Base::Found(CONFIG.into()),
-            None => Base::Shipped,
+            None => Base::Shipped(DEFAULT_CONFIG),
         };
         let mut sources = Sources { base, plugins: self.plugin, ..Sources::default() };
         self.profile.inspect(|name| add_profile(&mut sources, name, home));
@@ -39,7 +40,8 @@ impl Layers {
 
 /// The user's file of that name goes on top of a shipped profile, and before all other patches.
 fn add_profile(sources: &mut Sources, name: &str, home: &Home) {
-    let (shipped, path) = (Profile::shipped(name), home.data.join(format!("profiles/{name}.yml")));
+    let (shipped, path) =
+        (crate::catalog::profile(name), home.data.join(format!("profiles/{name}.yml")));
     sources.profiles.extend(shipped);
     sources.patches.insert(0, Patch { path, optional: shipped.is_some() });
 }
@@ -56,7 +58,7 @@ impl Server {
         let mut sources = self.sources(MCP, config, home);
         if is_bare {
             // A client may start us in any folder, so a `cordis.yml` there is not meant.
-            (sources.base, sources.only) = (Base::Shipped, &BARE);
+            (sources.base, sources.only) = (Base::Shipped(DEFAULT_CONFIG), &BARE);
         }
         sources.overrides.extend(set("--http", MCP, "http", http.then_some(true)));
         sources

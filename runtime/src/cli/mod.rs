@@ -15,6 +15,7 @@ mod trust;
 use std::{
     fs::File,
     io::{Read, Write},
+    ops::Deref,
     process::ExitCode,
     sync::Arc,
 };
@@ -26,15 +27,16 @@ use self::{
     args::{Args, Command},
     flags::{FRONT_END, MCP, WEB},
 };
-use crate::{
-    bridges,
+use crate::catalog::{CATALOG, DEFAULT_CONFIG};
+use cordis_bridges::terminal::Console;
+use cordis_host::{
     capabilities::{
         Home, Machine, graph,
         terminal::{Channel, Style, Terminal},
     },
-    kernel::Kernel,
-    loader::{CONFIG, Config, DEFAULT_CONFIG, Loader, Sources},
+    loader::{CONFIG, Config, Loader, Sources},
 };
+use cordis_kernel::Kernel;
 
 const MAX_PROMPT: u64 = 4 << 20;
 
@@ -45,20 +47,20 @@ pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     raise_file_limit();
-    let machine = match machine() {
-        Ok(machine) => machine,
+    let process = match process() {
+        Ok(process) => process,
         Err(error) => {
             let _ = writeln!(std::io::stderr(), "error: {error:#}");
             return ExitCode::FAILURE;
         }
     };
-    logs::init(machine.terminal.clone(), trace);
-    let code = block_on(run(command, machine.clone())).unwrap_or_else(|error| {
+    logs::init(process.terminal.clone(), trace);
+    let code = block_on(run(command, &process)).unwrap_or_else(|error| {
         tracing::error!("{error:#}");
         1
     });
-    machine.terminal.close();
-    ExitCode::from(if machine.terminal.is_broken() { code.max(1) } else { code })
+    process.terminal.close();
+    ExitCode::from(if process.terminal.is_broken() { code.max(1) } else { code })
 }
 
 /// The usual limit of 1024 would let a few plugins use up the descriptors of all.
@@ -70,7 +72,21 @@ fn raise_file_limit() {
         setrlimit(Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
 }
 
-fn machine() -> Result<Arc<Machine>> {
+/// The machine that a command runs on, with its terminal as the type that the command line controls.
+struct Process {
+    machine: Arc<Machine>,
+    terminal: Arc<Console>,
+}
+
+impl Deref for Process {
+    type Target = Machine;
+
+    fn deref(&self) -> &Machine {
+        &self.machine
+    }
+}
+
+fn process() -> Result<Process> {
     let workspace = std::env::current_dir().context("cannot tell the current folder")?;
     // Plugins are given paths as text.
     ensure!(
@@ -79,8 +95,8 @@ fn machine() -> Result<Arc<Machine>> {
         workspace.display()
     );
     let home = Home::from_env()?;
-    let terminal = Terminal::open(&home)?;
-    Ok(Machine::new(workspace, home, terminal))
+    let terminal = Console::open(&home)?;
+    Ok(Process { machine: Machine::new(workspace, home, terminal.clone()), terminal })
 }
 
 fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
@@ -91,81 +107,81 @@ fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
     outcome
 }
 
-async fn run(command: Command, machine: Arc<Machine>) -> Result<u8> {
-    let home = &machine.home;
+async fn run(command: Command, process: &Process) -> Result<u8> {
+    let home = &process.home;
     match command {
         Command::Serve { config, agent } => {
-            serve::serve(agent.sources(config, home), FRONT_END, &machine).await
+            serve::serve(agent.sources(config, home), FRONT_END, process).await
         }
         Command::Web { config, server, model } => {
-            serve::serve(server.web(config, model, home), WEB, &machine).await
+            serve::serve(server.web(config, model, home), WEB, process).await
         }
         Command::Mcp { config, http, server } => {
             ensure!(
                 config.is_some() || !server.layers.is_empty(),
                 "there are no tools to offer. Name a config, or a plugin with --plugin FILE"
             );
-            serve::serve(server.mcp(config, http, home), MCP, &machine).await
+            serve::serve(server.mcp(config, http, home), MCP, process).await
         }
         Command::Run { prompt, config, json, agent } => {
             let prompt =
-                prompt.filter(|prompt| prompt != "-").map_or_else(|| piped_prompt(&machine), Ok)?;
-            serve::run(agent.one_turn(config, prompt, json, home), &machine).await
+                prompt.filter(|prompt| prompt != "-").map_or_else(|| piped_prompt(process), Ok)?;
+            serve::run(agent.one_turn(config, prompt, json, home), process).await
         }
-        Command::Tool(tool) => serve::run(tool.sources(home), &machine).await,
-        Command::Sessions(action) => serve::run(action.sources(home), &machine).await,
+        Command::Tool(tool) => serve::run(tool.sources(home), process).await,
+        Command::Sessions(action) => serve::run(action.sources(home), process).await,
         Command::Graph { config, format, layers } => {
             let draw = async |kernel: &Kernel| {
-                print(&machine, &graph::draw(&kernel.graph(), format.into())).map(|()| 0)
+                print(process, &graph::draw(&kernel.graph(), format.into())).map(|()| 0)
             };
-            serve::idle(layers.sources(config, home), &machine, draw).await
+            serve::idle(layers.sources(config, home), process, draw).await
         }
         Command::Call { interface, function, args, mount } => {
             let call = async |kernel: &Kernel| {
-                probe::call(kernel, &machine, &interface, &function, args).await
+                probe::call(kernel, process, &interface, &function, args).await
             };
-            serve::idle(mount.sources(home), &machine, call).await
+            serve::idle(mount.sources(home), process, call).await
         }
         Command::Dispatch { mode, event, payload, mount } => {
             let dispatch = async |kernel: &Kernel| {
-                probe::dispatch(kernel, &machine, mode, &event, payload).await
+                probe::dispatch(kernel, process, mode, &event, payload).await
             };
-            serve::idle(mount.sources(home), &machine, dispatch).await
+            serve::idle(mount.sources(home), process, dispatch).await
         }
         Command::Check { config, layers } => {
-            let (_, config) = load(layers.sources(config, home), &machine).await?;
+            let (_, config) = load(layers.sources(config, home), process).await?;
             let (text, all_start) = report::check(&config);
-            print(&machine, &text).map(|()| u8::from(!all_start))
+            print(process, &text).map(|()| u8::from(!all_start))
         }
         Command::Config { config, layers } => {
-            print(&machine, &loader(layers.sources(config, home), &machine)?.show()?).map(|()| 0)
+            print(process, &loader(layers.sources(config, home), process)?.show()?).map(|()| 0)
         }
         Command::Inspect { plugin } => {
-            let inspected = loader(Sources::default(), &machine)?.inspect(&plugin).await?;
-            print(&machine, &report::inspect(&plugin, &inspected))?;
+            let inspected = loader(Sources::default(), process)?.inspect(&plugin).await?;
+            print(process, &report::inspect(&plugin, &inspected))?;
             Ok(0)
         }
-        Command::Trust { files } => trust::trust(files, &machine).await,
+        Command::Trust { files } => trust::trust(files, process).await,
         Command::Init => init(),
         Command::New { name, lang } => new::new(&name, lang).map(|()| 0),
         Command::Build { folder, watch, target } => {
-            build::build(&folder, watch, &target, &machine).await
+            build::build(&folder, watch, &target, process).await
         }
         Command::Add { file, set, no_pin, to } => {
-            add::add(&file, &set, !no_pin, to, &machine).await.map(|()| 0)
+            add::add(&file, &set, !no_pin, to, process).await.map(|()| 0)
         }
-        Command::Save { name, from, to } => add::save(&name, from, to, &machine).await.map(|()| 0),
+        Command::Save { name, from, to } => add::save(&name, from, to, process).await.map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "runtime", &mut script);
-            print(&machine, &String::from_utf8_lossy(&script)).map(|()| 0)
+            print(process, &String::from_utf8_lossy(&script)).map(|()| 0)
         }
     }
 }
 
-fn piped_prompt(machine: &Machine) -> Result<String> {
+fn piped_prompt(process: &Process) -> Result<String> {
     ensure!(
-        !machine.terminal.is_interactive(),
+        !process.terminal.is_interactive(),
         "there is no prompt. Give one, as in runtime run \"Say hello\", or pipe one in"
     );
     let mut bytes = Vec::new();
@@ -180,18 +196,18 @@ fn piped_prompt(machine: &Machine) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into())
 }
 
-fn loader(sources: Sources, machine: &Arc<Machine>) -> Result<Loader> {
-    Loader::new(sources, machine.clone(), bridges::ALL)
+fn loader(sources: Sources, process: &Process) -> Result<Loader> {
+    Loader::new(sources, process.machine.clone(), CATALOG)
 }
 
-async fn load(sources: Sources, machine: &Arc<Machine>) -> Result<(Loader, Config)> {
-    let loader = loader(sources, machine)?;
+async fn load(sources: Sources, process: &Process) -> Result<(Loader, Config)> {
+    let loader = loader(sources, process)?;
     let config = loader.load(&progress::Line::default()).await?;
     Ok((loader, config))
 }
 
-fn print(machine: &Machine, text: &str) -> Result<()> {
-    Ok(machine.terminal.write(Channel::Stdout, Style::Plain, text)?)
+fn print(process: &Process, text: &str) -> Result<()> {
+    Ok(process.terminal.write(Channel::Stdout, Style::Plain, text)?)
 }
 
 fn init() -> Result<u8> {

@@ -17,7 +17,7 @@ impl Language {
         match self {
             Self::Rust => &[
                 ("templates/rust/", ""),
-                ("guest-plugins/sdk/", "vendor/cordis-sdk/"),
+                ("sdk/rust/src/", "vendor/cordis-sdk/src/"),
                 ("wit/", "wit/"),
             ],
             Self::Ts => &[("templates/ts/", ""), ("sdk/js/", "cordis/"), ("wit/", "wit/deps/")],

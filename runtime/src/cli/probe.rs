@@ -1,19 +1,17 @@
 //! `runtime call` and `runtime dispatch`, which try a running tree from outside.
 
+use crate::cli::Process;
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
 use super::{args::Dispatch, print};
-use crate::{
-    Val,
-    capabilities::Machine,
-    kernel::Kernel,
-    wasm::{self, Arguments},
-};
+use crate::Val;
+use cordis_host::wasm::{self, Arguments};
+use cordis_kernel::Kernel;
 
 pub(super) async fn call(
     kernel: &Kernel,
-    machine: &Machine,
+    process: &Process,
     service: &str,
     function: &str,
     arguments: Vec<String>,
@@ -21,14 +19,14 @@ pub(super) async fn call(
     let result =
         wasm::call(&kernel.outside(), service, function, Arguments::Wave(arguments)).await?;
     if let Some(value) = &result {
-        print(machine, &(value.to_wave().map_err(|error| anyhow!("{error:#}"))? + "\n"))?;
+        print(process, &(value.to_wave().map_err(|error| anyhow!("{error:#}"))? + "\n"))?;
     }
     Ok(u8::from(matches!(result, Some(Val::Result(Err(_))))))
 }
 
 pub(super) async fn dispatch(
     kernel: &Kernel,
-    machine: &Machine,
+    process: &Process,
     mode: Dispatch,
     event: &str,
     payload: Value,
@@ -47,5 +45,5 @@ pub(super) async fn dispatch(
         }
         Dispatch::Waterfall => Some(call.waterfall(event, payload, None, false).await?),
     };
-    answer.map_or(Ok(()), |answer| print(machine, &format!("{answer}\n"))).map(|()| 0)
+    answer.map_or(Ok(()), |answer| print(process, &format!("{answer}\n"))).map(|()| 0)
 }

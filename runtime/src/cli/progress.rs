@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::loader::Progress;
+use cordis_host::loader::Progress;
 
 const MESSAGE: &str = "compiling plugins, which later starts take from the cache";
 

@@ -4,10 +4,8 @@ use std::{collections::HashMap, fmt::Write};
 
 use serde_json::{Map, Value};
 
-use crate::{
-    kernel::{Id, Interface},
-    loader::{Config, Inspected, Requested, Resolved},
-};
+use cordis_host::loader::{Config, Inspected, Requested, Resolved};
+use cordis_kernel::{Id, Interface};
 
 /// What `runtime check` prints, and whether every entry has the providers that it needs.
 pub(super) fn check(config: &Config) -> (String, bool) {

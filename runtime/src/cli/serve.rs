@@ -1,9 +1,9 @@
 //! The commands that mount a config, and then wait for a reason to stop.
 
+use crate::cli::Process;
 use std::{
     future::pending,
     io::{IsTerminal, stdin},
-    sync::Arc,
 };
 
 use anyhow::{Result, bail};
@@ -11,19 +11,16 @@ use rustix::fs::{FileType, Stat, fstat};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{flags::FRONT_END, progress, report};
-use crate::{
-    capabilities::{
-        Machine,
-        terminal::{Terminal, is_yes},
-    },
-    kernel::{Kernel, State},
+use cordis_host::{
+    capabilities::terminal::{Terminal, is_yes},
     loader::{Requested, Sources, Untrusted},
 };
+use cordis_kernel::{Kernel, State};
 
 /// Runs until the entry `front` ends the program or a signal comes. A later save may take that
 /// entry away and bring it back.
-pub(super) async fn serve(sources: Sources, front: &str, machine: &Arc<Machine>) -> Result<u8> {
-    mounted(sources, machine, front == FRONT_END && is_daemon(), async |kernel| {
+pub(super) async fn serve(sources: Sources, front: &str, process: &Process) -> Result<u8> {
+    mounted(sources, process, front == FRONT_END && is_daemon(), async |kernel| {
         if kernel.status(front).is_some_and(|status| status.state != State::Active) {
             bail!("{} cannot start", if front == FRONT_END { "the chat" } else { "the server" });
         }
@@ -41,8 +38,8 @@ fn is_daemon() -> bool {
 }
 
 /// Runs until the front end has done its one job, or cannot.
-pub(super) async fn run(sources: Sources, machine: &Arc<Machine>) -> Result<u8> {
-    mounted(sources, machine, false, async |kernel| {
+pub(super) async fn run(sources: Sources, process: &Process) -> Result<u8> {
+    mounted(sources, process, false, async |kernel| {
         kernel.down(FRONT_END).await;
         bail!("there is nothing to run this, because `{FRONT_END}` is down")
     })
@@ -52,32 +49,32 @@ pub(super) async fn run(sources: Sources, machine: &Arc<Machine>) -> Result<u8> 
 /// Runs `work` beside a chat that is given no input.
 pub(super) async fn idle(
     sources: Sources,
-    machine: &Arc<Machine>,
+    process: &Process,
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
 ) -> Result<u8> {
-    mounted(sources, machine, true, work).await
+    mounted(sources, process, true, work).await
 }
 
 /// Mounts `sources` and runs `work` on the settled tree. Shuts down when it returns, when a plugin
 /// asks to exit, or on a signal.
 async fn mounted(
     sources: Sources,
-    machine: &Arc<Machine>,
+    process: &Process,
     is_idle: bool,
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
 ) -> Result<u8> {
     let outlasts_terminal = !sources.one_job && is_daemon();
-    let (loader, progress) = (super::loader(sources, machine)?, progress::Line::default());
+    let (loader, progress) = (super::loader(sources, process)?, progress::Line::default());
     let (kernel, mut signals) = (Kernel::default(), Signals::new(outlasts_terminal)?);
     let agree = async |entries: &[Requested], untrusted: &Untrusted| {
-        agrees(&machine.terminal, entries, untrusted).await
+        agrees(&*process.terminal, entries, untrusted).await
     };
     let config = tokio::select! {
         config = loader.load_trusted(&progress, agree) => config?,
         code = signals.next(|| false) => return Ok(code),
     };
     drop(progress);
-    machine.terminal.withhold_input(is_idle);
+    process.terminal.withhold_input(is_idle);
     let mounted = loader.mount(config, &kernel).await?;
     let work = async {
         kernel.settled().await;
@@ -86,8 +83,8 @@ async fn mounted(
     };
     let outcome = tokio::select! {
         biased;
-        code = machine.terminal.exit_requested() => Ok(code),
-        code = signals.next(|| machine.terminal.interrupt()) => Ok(code),
+        code = process.terminal.exit_requested() => Ok(code),
+        code = signals.next(|| process.terminal.interrupt()) => Ok(code),
         outcome = work => outcome,
     };
     tokio::select! {
@@ -97,7 +94,7 @@ async fn mounted(
 }
 
 /// Only a person can agree. Piped input was written before the question was known.
-async fn agrees(terminal: &Terminal, entries: &[Requested], untrusted: &Untrusted) -> bool {
+async fn agrees(terminal: &dyn Terminal, entries: &[Requested], untrusted: &Untrusted) -> bool {
     let question = format!("{}\n{untrusted}\nTrust it? [y/N] ", report::requested(entries));
     terminal.is_interactive() && is_yes(terminal.ask(&[], &question).await)
 }

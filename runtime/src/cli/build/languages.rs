@@ -13,7 +13,8 @@ use wit_bindgen_core::{AsyncFilterSet, Files};
 use wit_parser::{PackageMetadata, Resolve};
 
 use super::toolchain;
-use crate::{cli::args::Language, wasm::componentize};
+use crate::cli::args::Language;
+use cordis_host::wasm::componentize;
 
 /// Where the code that is generated from the WIT goes.
 const BINDINGS: &str = "bindings";

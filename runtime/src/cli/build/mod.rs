@@ -4,6 +4,7 @@ mod languages;
 #[path = "../../../build/toolchain.rs"]
 mod toolchain;
 
+use crate::cli::Process;
 use std::{
     collections::BTreeMap,
     fs,
@@ -16,7 +17,6 @@ use ignore::WalkBuilder;
 use tokio::{task::block_in_place, time::sleep};
 
 use self::languages::Project;
-use crate::capabilities::Machine;
 
 /// How often the sources are looked at. A build takes far longer.
 const LOOK: Duration = Duration::from_millis(200);
@@ -27,7 +27,7 @@ pub(super) async fn build(
     folder: &Path,
     watch: bool,
     target: &str,
-    machine: &Machine,
+    process: &Process,
 ) -> Result<u8> {
     let folder =
         folder.canonicalize().with_context(|| format!("cannot open {}", folder.display()))?;
@@ -35,7 +35,7 @@ pub(super) async fn build(
     loop {
         let before = sources(&folder);
         // The compiler writes to the terminal itself.
-        machine.terminal.flush();
+        process.terminal.flush();
         match block_in_place(|| once(&project, &folder)) {
             Err(error) if !watch => return Err(error),
             Err(error) => tracing::error!("{error:#}"),

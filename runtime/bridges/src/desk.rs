@@ -1,0 +1,176 @@
+//! Brings each approval and each question back to the client whose request led to it.
+//!
+//! That request runs as an [`Errand`], in a realm of its own. What is asked in any other realm is
+//! left for another front end.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use utoipa::ToSchema;
+
+use cordis_kernel::{Call, Entered, Result, Scope, Wait};
+
+/// After the rules, which answer without asking, and before the chat.
+const PRIORITY: i32 = 1;
+
+/// A call that runs only if the user says yes.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Approval {
+    /// The conversation, unless the tool was called without one.
+    #[serde(rename(serialize = "conversation"), skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    pub call: ToolCall,
+    /// A danger that the user must be shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: Value,
+}
+
+/// What a call would do to a file.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub path: String,
+    /// The hunks of a unified diff.
+    pub diff: String,
+}
+
+/// What the model wants to know of the user.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Question {
+    #[serde(rename(serialize = "conversation"), skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    pub question: String,
+    /// Answers to pick from. The user may write another.
+    #[serde(default)]
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Serialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Ask {
+    Approval(Approval),
+    Question(Question),
+}
+
+/// Dropping it refuses an approval, and leaves a question unanswered.
+pub struct Asked {
+    pub ask: Ask,
+    /// Takes the answer of the event. It closes if the call is cancelled.
+    pub answer: oneshot::Sender<Value>,
+}
+
+pub struct Desk {
+    scope: Scope,
+    /// By realm.
+    open: Mutex<HashMap<Arc<str>, Open>>,
+    opened: AtomicU64,
+}
+
+struct Open {
+    topic: String,
+    call: Call,
+    asked: mpsc::UnboundedSender<Asked>,
+}
+
+/// One request of a client.
+pub struct Errand {
+    call: Entered,
+    desk: Arc<Desk>,
+}
+
+impl Desk {
+    pub fn new(scope: &Scope) -> Result<Arc<Self>> {
+        let desk =
+            Arc::new(Self { scope: scope.clone(), open: Mutex::default(), opened: 0.into() });
+        desk.answer("approval/request", Ask::Approval, false.into())?;
+        desk.answer("user/question", Ask::Question, Value::Null)?;
+        Ok(desk)
+    }
+
+    /// Begins an errand, and returns what is asked in the course of it.
+    pub fn errand(
+        self: &Arc<Self>,
+        topic: &str,
+    ) -> Result<(Errand, mpsc::UnboundedReceiver<Asked>)> {
+        let realm = format!("{}/{}", self.scope.id(), self.opened.fetch_add(1, Relaxed));
+        let (call, (asked, asks)) =
+            (self.scope.ask_in(Some(&realm), None, Wait::Working)?, mpsc::unbounded_channel());
+        self.open
+            .lock()
+            .insert(realm.into(), Open { topic: topic.into(), call: call.clone(), asked });
+        Ok((Errand { call, desk: self.clone() }, asks))
+    }
+
+    /// Cancels the errands that were begun with this `topic`.
+    pub fn cancel(&self, topic: &str) {
+        self.open
+            .lock()
+            .values()
+            .filter(|open| open.topic == topic)
+            .for_each(|open| open.call.cancel());
+    }
+
+    fn answer<T>(self: &Arc<Self>, event: &str, kind: fn(T) -> Ask, silence: Value) -> Result<()>
+    where
+        T: DeserializeOwned + 'static,
+    {
+        let desk = self.clone();
+        let listener = move |call: Entered, payload| {
+            let ((answer, answered), silence) = (oneshot::channel(), silence.clone());
+            let open = desk.open.lock();
+            let errand = call.realms().iter().find_map(|realm| open.get(realm));
+            let is_ours = errand
+                .map(|open| drop(open.asked.send(Asked { ask: kind(payload), answer })))
+                .is_some();
+            async move {
+                if is_ours {
+                    Ok(call.cancellable(answered).await?.unwrap_or(silence))
+                } else {
+                    Ok(Value::Null)
+                }
+            }
+        };
+        self.scope.hear(event, PRIORITY, listener).map(drop)
+    }
+}
+
+impl Asked {
+    /// With `yes`, approves a call that has no warning. Returns all else.
+    pub fn unless(self, yes: bool) -> Option<Self> {
+        if yes && matches!(self.ask, Ask::Approval(Approval { warning: None, .. })) {
+            let _ = self.answer.send(true.into());
+            return None;
+        }
+        Some(self)
+    }
+}
+
+impl Errand {
+    /// What to do the work in.
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+}
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        self.call.realms().first().and_then(|realm| self.desk.open.lock().remove(realm));
+    }
+}

@@ -1,0 +1,140 @@
+//! A client's call of a tool, with the forms that it leads to.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use rmcp::{
+    ErrorData, RoleServer,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest,
+        InputRequest, InputRequiredResult,
+    },
+    service::RequestContext,
+};
+use serde_json::Value;
+use tokio::{sync::mpsc, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::elicit;
+use crate::{
+    desk::{Asked, Desk},
+    gate,
+    tools::{self, Outcome},
+};
+use cordis_kernel::{self as kernel, Error, Scope};
+
+/// How long a call waits for a client to come back with the user's answer.
+const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const CANNOT_ASK: &str = "denied: this call needs approval, and the client has no elicitation to ask for it with. \
+    Allow the call with builtin:rules, or start the server with --yes";
+
+pub struct Calls {
+    desk: Arc<Desk>,
+    yes: bool,
+    /// Since 2026-07-28 a server sends no requests. It returns its form with a key, and the client
+    /// makes the call again with the answer. Meanwhile the call waits here, under that key.
+    parked: Mutex<HashMap<String, Parked>>,
+}
+
+/// A tool call. Dropping it cancels that.
+struct Running {
+    outcome: BoxFuture<'static, kernel::Result<Outcome>>,
+    asks: mpsc::UnboundedReceiver<Asked>,
+}
+
+struct Parked {
+    running: Running,
+    asked: Asked,
+    _expiry: AbortOnDropHandle<()>,
+}
+
+impl Calls {
+    pub fn new(scope: &Scope, yes: bool) -> kernel::Result<Arc<Self>> {
+        let calls = Arc::new(Self { desk: Desk::new(scope)?, yes, parked: Mutex::default() });
+        let leaving = calls.clone();
+        scope.effect("parked calls", move || leaving.parked.lock().clear()).map(|_| calls)
+    }
+
+    pub async fn serve(
+        self: &Arc<Self>,
+        request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let finished = context.ct.run_until_cancelled(self.finish(self.begin(request)?, context));
+        finished.await.unwrap_or_else(|| Err(internal(Error::Cancelled)))
+    }
+
+    fn begin(&self, request: CallToolRequestParams) -> Result<Running, ErrorData> {
+        let Some(key) = request.request_state else {
+            let (errand, asks) = self.desk.errand("").map_err(internal)?;
+            let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
+            let outcome =
+                async move { tools::execute(errand.call(), &request.name, arguments).await };
+            return Ok(Running { outcome: outcome.boxed(), asks });
+        };
+        let expired =
+            || ErrorData::invalid_params("this requestState is over. Call the tool anew", None);
+        let Parked { running, asked, .. } = self.parked.lock().remove(&key).ok_or_else(expired)?;
+        let result = request.input_responses.and_then(|mut responses| responses.remove("answer"));
+        elicit::answer(asked, result.and_then(|result| serde_json::from_value(result).ok()));
+        Ok(running)
+    }
+
+    fn park(
+        self: &Arc<Self>,
+        running: Running,
+        asked: Asked,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let (key, form) =
+            (gate::secret().map_err(internal)?, elicit::form(&asked.ask).map_err(internal)?);
+        let (calls, expiring) = (self.clone(), key.clone());
+        let expiry = tokio::spawn(
+            sleep(PATIENCE).map(move |()| drop(calls.parked.lock().remove(&expiring))),
+        );
+        self.parked.lock().insert(
+            key.clone(),
+            Parked { running, asked, _expiry: AbortOnDropHandle::new(expiry) },
+        );
+        let requests = [("answer".into(), InputRequest::Elicitation(ElicitRequest::new(form)))];
+        Ok(InputRequiredResult::new(Some(requests.into()), Some(key)).into())
+    }
+
+    async fn finish(
+        self: &Arc<Self>,
+        mut running: Running,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let elicitation =
+            context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
+        if !elicitation.is_some_and(|elicitation| elicitation.supports_form()) {
+            let Running { outcome, asks } = running;
+            return respond(tools::unattended(outcome, asks, self.yes, CANNOT_ASK).await);
+        }
+        loop {
+            let asked = tokio::select! {
+                outcome = &mut running.outcome => return respond(outcome),
+                Some(asked) = running.asks.recv() => asked,
+            };
+            let Some(mut asked) = asked.unless(self.yes) else { continue };
+            if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
+                return self.park(running, asked);
+            }
+            let form = elicit::form(&asked.ask).map_err(internal)?;
+            tokio::select! {
+                result = context.peer.create_elicitation(form) => elicit::answer(asked, result.ok()),
+                () = asked.answer.closed() => {}
+            }
+        }
+    }
+}
+
+fn respond(outcome: kernel::Result<Outcome>) -> Result<CallToolResponse, ErrorData> {
+    let Outcome { content, is_error } = outcome.map_err(internal)?;
+    let result = if is_error { CallToolResult::error } else { CallToolResult::success };
+    Ok(result(vec![ContentBlock::text(content)]).into())
+}
+
+pub fn internal(error: impl ToString) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
+}

@@ -1,0 +1,45 @@
+//! An approval or a question, as a form for an MCP client to show.
+
+use crate::terminal::escape_invisible;
+use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction};
+use serde_json::{Value, json};
+
+use crate::desk::{Approval, Ask, Asked, Change, Question};
+
+pub fn form(ask: &Ask) -> serde_json::Result<ElicitRequestParams> {
+    let (message, schema) = match ask {
+        Ask::Approval(Approval { call, warning, change, .. }) => {
+            let what = match change {
+                Some(Change { path, diff }) => format!("{}?\n{diff}", json!(path)),
+                None => format!("{}?", call.arguments),
+            };
+            let warning =
+                warning.as_ref().map(|warning| format!("{warning}\n")).unwrap_or_default();
+            // Accepting the form is the yes, so it has no fields.
+            (
+                format!("{warning}Allow {} {what}", call.name),
+                json!({ "type": "object", "properties": {} }),
+            )
+        }
+        Ask::Question(Question { question, options, .. }) => {
+            let options: String = options.iter().map(|option| format!("\n- {option}")).collect();
+            let answer = json!({ "type": "string", "title": "Answer" });
+            let schema = json!({ "type": "object", "properties": { "answer": answer }, "required": ["answer"] });
+            (format!("Question: {question}{options}"), schema)
+        }
+    };
+    let (message, requested_schema) =
+        (escape_invisible(&message).into(), serde_json::from_value(schema)?);
+    Ok(ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema })
+}
+
+/// Passes on what the user did with the form.
+pub fn answer(Asked { ask, answer }: Asked, result: Option<ElicitResult>) {
+    let Some(accepted) = result.filter(|result| result.action == ElicitationAction::Accept) else {
+        return;
+    };
+    let _ = answer.send(match ask {
+        Ask::Approval(_) => Value::Bool(true),
+        Ask::Question(_) => accepted.content.unwrap_or_default()["answer"].as_str().into(),
+    });
+}

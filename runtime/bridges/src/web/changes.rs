@@ -1,0 +1,99 @@
+//! The stream that tells a client what to look at again. Each event is the present state, or a
+//! hint to fetch it, so a slow client misses nothing and has no queue.
+
+use std::{convert::Infallible, future::ready, sync::Arc};
+
+use axum::response::{
+    IntoResponse, Response, Sse,
+    sse::{Event, KeepAlive},
+};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::{State, Web};
+use cordis_kernel::{Result, Scope};
+
+#[derive(Default)]
+pub struct Changes {
+    pub conversations: watch::Sender<()>,
+    /// It holds what came of the last save.
+    plugins: watch::Sender<Value>,
+}
+
+impl Changes {
+    pub fn new(scope: &Scope) -> Result<Arc<Self>> {
+        let changes = Arc::new(Self::default());
+        let (states, saves) = (changes.plugins.clone(), changes.plugins.clone());
+        scope.hear("internal/status", 0, move |_, _: IgnoredAny| {
+            states.send_modify(|_| {});
+            ready(Ok(()))
+        })?;
+        scope.hear("internal/save", 0, move |_, save| {
+            saves.send_replace(save);
+            ready(Ok(()))
+        })?;
+        Ok(changes)
+    }
+}
+
+/// An event now, and one after each change, unless its data is the same and `repeats` is not set.
+fn each<T: Send + Sync + 'static>(
+    name: &'static str,
+    source: &watch::Sender<T>,
+    repeats: bool,
+    data: impl Fn() -> Value + Send + 'static,
+) -> BoxStream<'static, Event> {
+    let mut changes = source.subscribe();
+    changes.mark_changed();
+    let ticks = stream::unfold(changes, async |mut changes| {
+        changes.changed().await.ok().map(|()| ((), changes))
+    });
+    let mut last = None;
+    let event = move |()| {
+        let data = data().to_string();
+        let is_new = last.replace(data.clone()).as_ref() != Some(&data);
+        ready((is_new || repeats).then(|| Event::default().event(name).data(data)))
+    };
+    ticks.filter_map(event).boxed()
+}
+
+impl Web {
+    /// `asks`, with those of one conversation or of all.
+    pub(super) fn asks(
+        self: &Arc<Self>,
+        conversation: Option<String>,
+    ) -> BoxStream<'static, Event> {
+        let web = self.clone();
+        each("asks", &self.board.0, false, move || json!(web.board.of(conversation.as_deref())))
+    }
+
+    pub(super) fn all_changes(self: &Arc<Self>) -> BoxStream<'static, Event> {
+        let save = self.changes.plugins.subscribe();
+        let plugins =
+            each("plugins", &self.changes.plugins, true, move || json!({ "save": *save.borrow() }));
+        let conversations = each("conversations", &self.changes.conversations, true, || json!({}));
+        stream::select_all([self.asks(None), plugins, conversations]).boxed()
+    }
+
+    /// The response ends with this plugin's life.
+    pub(super) fn stream(&self, events: impl Stream<Item = Event> + Send + 'static) -> Response {
+        let scope = self.scope.clone();
+        let events = events.take_until(async move { scope.died().await }).map(Ok::<_, Infallible>);
+        Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+    }
+}
+
+/// Follow the whole system
+///
+/// Each of three events comes at once, and again after a change. `asks` has all that is waiting, as
+/// `/api/asks` does. `conversations` says that the list has changed. `plugins` says that the graph
+/// has, and holds `{save: {applied, message}}` once there has been a save.
+#[utoipa::path(get, path = "/api/changes", responses((status = 200, content_type = "text/event-stream", body = String)))]
+pub async fn watch(web: State) -> Response {
+    web.stream(web.all_changes())
+}

@@ -1,0 +1,76 @@
+//! Reads a stored conversation a page at a time, and holds nothing between pages.
+
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{LOG_STORE, Web};
+use crate::gate::Problem;
+use cordis_kernel::{Error, Result};
+
+/// In bytes.
+const PAGE: u32 = 128 << 10;
+
+/// What every event has, apart from its data.
+#[derive(Deserialize)]
+pub struct Head {
+    pub seq: u64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub time: u64,
+}
+
+pub struct Reader {
+    pub conversation: String,
+    /// Where the next page starts. At the end, that is the last page again.
+    start: Option<u64>,
+    pub is_at_end: bool,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    source: String,
+    lines: Vec<String>,
+    next: Option<u64>,
+}
+
+impl Reader {
+    pub fn new(conversation: &str) -> Self {
+        Self { conversation: conversation.into(), start: None, is_at_end: false }
+    }
+
+    /// The next events, each with its line.
+    pub async fn page(&mut self, web: &Web) -> Result<Vec<(Head, String)>> {
+        let Page { source, lines, next } = self.read(web, PAGE).await?;
+        (self.start, self.is_at_end) = (next.or(self.start), next.is_none());
+        let damaged = |_| {
+            Error::Failed(format!("{source} is damaged. Fork it to keep what comes before that"))
+        };
+        let event = |line: String| Ok((serde_json::from_str(&line).map_err(damaged)?, line));
+        lines.into_iter().filter(|line| !line.is_empty()).map(event).collect()
+    }
+
+    async fn read(&self, web: &Web, bytes: u32) -> Result<Page> {
+        let arguments =
+            [self.conversation.clone().into(), Value::from(self.start).into(), bytes.into()];
+        LOG_STORE.call_now(&*web.scope.begin()?, "read", arguments).await
+    }
+}
+
+impl Web {
+    /// Passes on the `outcome` of work on a conversation, as a 404 if there is no such one.
+    pub(super) async fn about<T>(
+        &self,
+        conversation: &str,
+        outcome: Result<T>,
+    ) -> Result<T, Problem> {
+        let error = match outcome {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        Err(match Reader::new(conversation).read(self, 1).await {
+            Err(Error::Failed(why)) => Problem::new(StatusCode::NOT_FOUND, why),
+            _ => error.into(),
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Listing and calling tools, with no conversation.
+
+use axum::{Json, extract::Path};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{
+    Reply, State,
+    extract::{Body, Options},
+};
+use crate::{gate::Problem, tools};
+
+#[derive(Serialize, ToSchema)]
+pub struct Tool {
+    name: String,
+    description: String,
+    /// The JSON Schema of its arguments.
+    parameters: Value,
+}
+
+/// List the tools
+#[utoipa::path(get, path = "/api/tools", responses((status = 200, body = Vec<Tool>)))]
+pub async fn offered(web: State) -> Reply<Json<Vec<Tool>>> {
+    let describe = |tools::Tool { name, description, parameters }| Tool {
+        name,
+        description,
+        parameters: parameters.parse().unwrap_or_default(),
+    };
+    Ok(Json(tools::list(&*web.scope.begin()?).await?.into_iter().map(describe).collect()))
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Consent {
+    No,
+    Yes,
+    Ask,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Calling {
+    /// What becomes of a call that needs approval. With `ask` it waits in `/api/asks`. `yes` does
+    /// not cover a call that has a warning. The default is `no`.
+    #[param(inline)]
+    approval: Option<Consent>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResult {
+    content: String,
+    /// Whether the call failed or was denied.
+    is_error: bool,
+}
+
+/// Call a tool, through the same policies as a model's call
+///
+/// The body is its arguments. The call is cancelled if the client goes away.
+#[utoipa::path(post, path = "/api/tools/{name}", params(("name" = String, Path), Calling), request_body = Object,
+    responses((status = 200, body = ToolResult), (status = "4XX", body = Problem)))]
+pub async fn call(
+    web: State,
+    Path(name): Path<String>,
+    Options(Calling { approval }): Options<Calling>,
+    Body(arguments): Body<Box<RawValue>>,
+) -> Reply<Json<ToolResult>> {
+    let (errand, asks) = web.desk.errand("")?;
+    let work = tools::execute(errand.call(), &name, arguments.get().into());
+    let tools::Outcome { content, is_error } = if approval == Some(Consent::Ask) {
+        web.attend(work, asks).await?
+    } else {
+        let yes = approval.map_or(web.yes, |approval| approval == Consent::Yes);
+        let denial = "denied: this call needs approval. Add ?approval=yes or ?approval=ask";
+        tools::unattended(work, asks, yes, denial).await?
+    };
+    Ok(Json(ToolResult { content, is_error }))
+}

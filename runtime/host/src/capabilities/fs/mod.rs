@@ -1,0 +1,203 @@
+//! Files in the granted folders.
+
+mod file;
+mod grant;
+mod place;
+mod replace;
+mod search;
+mod secrets;
+mod walk;
+
+use std::io::{self, ErrorKind};
+
+use cap_std::fs::{Dir, FileType};
+use rustix::fs::OFlags;
+use wasmtime::component::{Accessor, Resource};
+
+pub(super) use self::place::Folder;
+pub use self::{
+    file::File,
+    grant::{Access, Grant},
+};
+use self::{place::Place, search::Search};
+use super::{
+    Machine, Sandbox,
+    bindings::fs::{self, Findings, Hit, Item, Kind, Metadata, Mode, Query, SkipReason, Skipped},
+    sandbox::{Api, with},
+};
+use crate::wasm::{
+    ask,
+    bindings::{Reply, reply},
+};
+use cordis_kernel::{Entered, Error, Result, Wait};
+
+const MAX_ITEMS: usize = 200_000;
+
+fn stat(place: &Place, _: &Machine) -> io::Result<Option<Metadata>> {
+    match place.spot() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        spot => spot?.stat(),
+    }
+}
+
+fn read_dir(place: &Place, _: &Machine) -> io::Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for item in Dir::from_std_file(place.spot()?.open(OFlags::DIRECTORY)?).entries()? {
+        let item = item?;
+        let name = item.file_name().to_string_lossy().into_owned();
+        items.push(Item { name, kind: kind(item.file_type()?) });
+        if items.len() > MAX_ITEMS {
+            return Err(io::Error::other(format!("more than {MAX_ITEMS} items")));
+        }
+    }
+    items.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(items)
+}
+
+fn kind(of: FileType) -> Kind {
+    match (of.is_file(), of.is_dir()) {
+        (true, _) => Kind::File,
+        (_, true) => Kind::Directory,
+        _ => Kind::Other,
+    }
+}
+
+fn failure(path: &str, error: &io::Error) -> Error {
+    Error::Failed(format!("{path}: {error}"))
+}
+
+/// Runs `work` off the async threads. It is not cancelled: a cancelled turn is still logged.
+async fn on_disk<R: Send + 'static>(
+    call: Result<Entered>,
+    path: &str,
+    work: impl FnOnce() -> io::Result<R> + Send + 'static,
+) -> Result<R> {
+    let call = call?;
+    let done = tokio::task::spawn_blocking(move || (work(), drop(call)).0).await;
+    done.unwrap_or_else(|error| Err(error.into())).map_err(|error| failure(path, &error))
+}
+
+async fn on_path<R: Send + 'static>(
+    accessor: &Accessor<Sandbox, Api>,
+    path: &str,
+    access: Access,
+    work: impl FnOnce(&Place, &Machine) -> io::Result<R> + Send + 'static,
+) -> Result<R> {
+    let place = with(accessor, |sandbox| sandbox.place(path, access))?;
+    let machine = with(accessor, |sandbox| sandbox.granted.machine.clone());
+    on_disk(ask(accessor, Wait::Working), path, move || work(&place, &machine)).await
+}
+
+/// Unlike other work on the disk, a search ends when its call is cancelled.
+async fn scan(
+    accessor: &Accessor<Sandbox, Api>,
+    query: Query,
+    pattern: Option<String>,
+) -> Result<Findings> {
+    let (path, entered) = (query.path.clone(), ask(accessor, Wait::Working)?);
+    let place = with(accessor, |sandbox| sandbox.place(&path, Access::Read))?;
+    let workspace = with(accessor, |sandbox| sandbox.granted.machine.workspace.clone());
+    let (call, watched) = (entered.clone(), entered.clone());
+    let search = move || Search::new(place, query, &workspace, watched)?.run(pattern.as_deref());
+    call.cancellable(on_disk(Ok(entered), &path, search)).await?
+}
+
+impl fs::Host for Sandbox {
+    fn workspace(&mut self) -> wasmtime::Result<String> {
+        Ok(self.granted.machine.workspace.display().to_string())
+    }
+
+    fn folders(&mut self) -> wasmtime::Result<Vec<fs::Folder>> {
+        let folder = |Grant { path, access, .. }: &Grant| fs::Folder {
+            path: path.path.display().to_string(),
+            writable: *access == Access::Write,
+        };
+        Ok(self.granted.fs.iter().map(folder).collect())
+    }
+}
+
+impl fs::HostWithStore<Sandbox> for Api {
+    async fn open(
+        accessor: &Accessor<Sandbox, Self>,
+        path: String,
+        mode: Mode,
+    ) -> Reply<Resource<File>> {
+        let access = if mode == Mode::Read { Access::Read } else { Access::Write };
+        let file = async {
+            let (opening, name) =
+                (with(accessor, |sandbox| sandbox.openings.take())?, path.clone());
+            on_path(accessor, &path, access, move |place, machine| {
+                file::open(place, name, mode, opening, machine)
+            })
+            .await
+        };
+        let file = file.await;
+        with(accessor, |sandbox| sandbox.hand_out(file))
+    }
+
+    async fn stat(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<Option<Metadata>> {
+        reply(on_path(accessor, &path, Access::Read, stat).await)
+    }
+
+    async fn read_dir(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<Vec<Item>> {
+        reply(on_path(accessor, &path, Access::Read, read_dir).await)
+    }
+
+    async fn replace(
+        accessor: &Accessor<Sandbox, Self>,
+        path: String,
+        content: Vec<u8>,
+        expected: Option<String>,
+    ) -> Reply<Metadata> {
+        let replace =
+            move |place: &_, machine: &_| replace::replace(place, &content, expected, machine);
+        reply(on_path(accessor, &path, Access::Write, replace).await)
+    }
+
+    async fn find(accessor: &Accessor<Sandbox, Self>, query: Query) -> Reply<Vec<String>> {
+        let found = scan(accessor, query, None).await;
+        reply(found.map(|found| found.hits.into_iter().map(|hit| hit.path).collect()))
+    }
+
+    async fn search(
+        accessor: &Accessor<Sandbox, Self>,
+        query: Query,
+        pattern: String,
+    ) -> Reply<Vec<Hit>> {
+        reply(scan(accessor, query, Some(pattern)).await.map(|found| found.hits))
+    }
+
+    async fn scan(
+        accessor: &Accessor<Sandbox, Self>,
+        query: Query,
+        pattern: Option<String>,
+    ) -> Reply<Findings> {
+        reply(scan(accessor, query, pattern).await)
+    }
+
+    async fn resolve(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<String> {
+        let real = on_path(accessor, &path, Access::Read, |place, _| place.real()).await;
+        reply(real.map(|real| real.display().to_string()))
+    }
+
+    async fn holds_secrets(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<bool> {
+        let found = on_path(accessor, &path, Access::Read, |place, _| secrets::secret_file(place));
+        reply(found.await.map(|found| found.is_some()))
+    }
+
+    async fn secret_files(
+        accessor: &Accessor<Sandbox, Self>,
+        folder: String,
+    ) -> Reply<Vec<Metadata>> {
+        reply(on_path(accessor, &folder, Access::Read, secrets::secret_files).await)
+    }
+
+    async fn tracked(
+        accessor: &Accessor<Sandbox, Self>,
+        folder: String,
+        texts: Vec<String>,
+    ) -> Reply<Vec<bool>> {
+        let tracked = move |place: &_, machine: &_| secrets::tracked(place, &texts, machine);
+        reply(on_path(accessor, &folder, Access::Read, tracked).await)
+    }
+}

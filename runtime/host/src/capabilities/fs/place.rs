@@ -1,0 +1,210 @@
+//! From a guest's path to a name in an open folder.
+//!
+//! A path only picks one of the granted folders. Its links are followed one by one, and none may lead
+//! out. The result is checked and then opened with no link followed, so nothing can be swapped in
+//! between the check and the use.
+
+use std::{
+    ffi::OsString,
+    fs::{DirBuilder, File},
+    io::{self, ErrorKind},
+    os::unix::fs::DirBuilderExt,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
+
+use cap_std::fs::{Dir, MetadataExt};
+use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags, mkdirat, openat};
+
+use super::{Access, Grant, Metadata, failure, kind};
+use crate::capabilities::{
+    Home, Sandbox,
+    folder::{Pinned, normalize, resolve},
+};
+use cordis_kernel::Result;
+
+/// As on Linux.
+const MAX_LINKS: usize = 40;
+
+/// A granted folder, held open so that replacing it with a link changes nothing.
+pub struct Folder {
+    pub(super) grant: Grant,
+    dir: Mutex<Arc<Dir>>,
+    hidden: Vec<PathBuf>,
+}
+
+/// A path that a guest was allowed to name.
+pub(super) struct Place {
+    pub folder: Arc<Folder>,
+    pub inside: PathBuf,
+}
+
+/// Where a [`Place`] led. Nothing need have that name yet.
+pub(super) struct Spot {
+    pub parent: Dir,
+    pub name: OsString,
+    /// Absolute, and free of links.
+    pub real: PathBuf,
+}
+
+impl Sandbox {
+    pub(super) fn place(&self, path: &str, access: Access) -> Result<Place> {
+        let full = normalize(&self.granted.machine.workspace.join(path));
+        let found =
+            self.folders.iter().filter(|folder| folder.grant.access >= access).find_map(|folder| {
+                let Pinned { path, real } = &folder.grant.path;
+                let inside = full.strip_prefix(path).or_else(|_| full.strip_prefix(real)).ok()?;
+                Some(Place { folder: folder.clone(), inside: inside.into() })
+            });
+        found.ok_or_else(|| {
+            let verb = if access == Access::Write { "write" } else { "read" };
+            let line = format!("fs: [{{ path: FOLDER, access: {verb} }}]");
+            self.deny(&format!("{verb} {}", full.display()), &line)
+        })
+    }
+}
+
+impl Folder {
+    pub fn open(grant: &Grant, home: &Home) -> Result<Arc<Self>> {
+        let dir = open_granted(grant)
+            .map_err(|error| failure(&grant.path.path.display().to_string(), &error))?;
+        Ok(Arc::new(Self {
+            grant: grant.clone(),
+            dir: Mutex::new(dir),
+            hidden: grant.hidden(home),
+        }))
+    }
+
+    /// The folder itself. If it has been deleted, it is opened anew by its path.
+    fn dir(&self) -> io::Result<Arc<Dir>> {
+        let mut dir = self.dir.lock();
+        if dir.dir_metadata()?.nlink() == 0 {
+            *dir = open_granted(&self.grant)?;
+        }
+        Ok(dir.clone())
+    }
+
+    /// The part of an absolute path that is inside the folder.
+    fn relative(&self, path: &Path) -> Option<PathBuf> {
+        let Pinned { path: named, real } = &self.grant.path;
+        let direct = path.strip_prefix(real).or_else(|_| path.strip_prefix(named));
+        direct
+            .map(Path::to_owned)
+            .or_else(|_| resolve(path).strip_prefix(real).map(Path::to_owned))
+            .ok()
+    }
+
+    pub(super) fn hides(&self, real: &Path) -> bool {
+        self.hidden.iter().any(|hidden| real.starts_with(hidden))
+    }
+
+    /// Walks down to `real`, which holds no link and no `..`. With `create`, missing folders are made.
+    pub(super) fn descend(&self, real: PathBuf, create: bool) -> io::Result<Spot> {
+        let inside = real.strip_prefix(&self.grant.path.real).map_err(io::Error::other)?;
+        if self.hides(&real) {
+            let why = "it is among the runtime's state or the user's credentials (hideSecrets)";
+            return Err(io::Error::new(ErrorKind::PermissionDenied, why));
+        }
+        let (mut parent, mut steps) = (self.dir()?.try_clone()?, inside.iter());
+        let name = steps.next_back().unwrap_or(".".as_ref()).to_owned();
+        for step in steps {
+            // If this fails for any reason but that the folder is there, the next line says why.
+            if create && mkdirat(&parent, step, Mode::from(0o777)).is_ok() {
+                parent.open(".")?.sync_all()?;
+            }
+            let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            parent = openat(&parent, step, flags, Mode::empty())?.into();
+        }
+        Ok(Spot { parent, name, real })
+    }
+}
+
+fn open_granted(grant: &Grant) -> io::Result<Arc<Dir>> {
+    if grant.access == Access::Write {
+        DirBuilder::new().recursive(true).mode(0o700).create(grant.path.unmoved()?)?;
+    }
+    Dir::open_ambient_dir(grant.path.unmoved()?, cap_std::ambient_authority()).map(Arc::new)
+}
+
+impl Place {
+    /// The absolute path with all links followed, even one whose target does not exist.
+    pub fn real(&self) -> io::Result<PathBuf> {
+        let (dir, root) = (self.folder.dir()?, &self.folder.grant.path.real);
+        let (mut done, mut rest, mut links) = (PathBuf::new(), self.inside.clone(), 0);
+        loop {
+            let mut parts = rest.components();
+            let Some(part) = parts.next() else { return Ok(normalize(&root.join(done))) };
+            let after = parts.as_path().to_owned();
+            let next = match part {
+                Component::CurDir => after,
+                Component::ParentDir if done.pop() => after,
+                Component::Normal(name) => match dir.read_link_contents(done.join(name)) {
+                    Ok(target) => {
+                        links += 1;
+                        target.join(after)
+                    }
+                    // It is no link. Whatever else is wrong with it, opening it will say.
+                    Err(_) => {
+                        done.push(name);
+                        after
+                    }
+                },
+                // An absolute link, or one that climbs out, is fine if it comes back in.
+                _ => {
+                    let why = "a link in the path leads outside the granted folder";
+                    let outside = io::Error::new(ErrorKind::PermissionDenied, why);
+                    links += 1;
+                    let full = if rest.is_absolute() {
+                        rest.clone()
+                    } else {
+                        resolve(&root.join("..")).join(after)
+                    };
+                    done.clear();
+                    self.folder.relative(&full).ok_or(outside)?
+                }
+            };
+            if links > MAX_LINKS {
+                return Err(rustix::io::Errno::LOOP.into());
+            }
+            rest = next;
+        }
+    }
+
+    pub fn spot(&self) -> io::Result<Spot> {
+        self.folder.descend(self.real()?, false)
+    }
+}
+
+impl Spot {
+    /// A file that this creates is private to the user.
+    pub fn open(&self, flags: OFlags) -> io::Result<File> {
+        // Opening a named pipe would otherwise wait for its other end.
+        let flags = flags | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(openat(&self.parent, &self.name, flags, Mode::from(0o600))?.into())
+    }
+
+    /// None if nothing has this name.
+    pub fn stat(&self) -> io::Result<Option<Metadata>> {
+        let found = match self.parent.symlink_metadata(&self.name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            found => found?,
+        };
+        let nanos = |seconds, nanos| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
+        let modified = nanos(found.mtime(), found.mtime_nsec());
+        // Unlike the time of the last write, this one cannot be set back.
+        let changed = nanos(found.ctime(), found.ctime_nsec());
+        Ok(Some(Metadata {
+            path: self.real.display().to_string(),
+            kind: kind(found.file_type()),
+            size: found.len(),
+            modified: modified.try_into().unwrap_or(0),
+            stamp: format!("{:x}-{:x}-{modified:x}-{changed:x}", found.ino(), found.len()),
+        }))
+    }
+
+    /// Makes a new or replaced name last.
+    pub fn sync(&self) -> io::Result<()> {
+        self.parent.open(".")?.sync_all()
+    }
+}

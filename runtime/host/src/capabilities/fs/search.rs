@@ -1,0 +1,207 @@
+//! Finds files and lines, with ripgrep's libraries and on all cores.
+
+use std::{
+    fs::File,
+    io,
+    num::NonZero,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    thread,
+};
+
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
+use ignore::overrides::OverrideBuilder;
+use parking_lot::Mutex;
+use rustix::fs::OFlags;
+
+use super::{
+    Findings, Folder, Hit, Kind, Query, SkipReason, Skipped,
+    place::{Place, Spot},
+    secrets,
+    walk::{Skip, walk},
+};
+use crate::capabilities::folder::resolve;
+use cordis_kernel::Call;
+
+const MAX_LIMIT: usize = 100_000;
+/// How many of the paths that were passed over are named, for each reason.
+const EXAMPLES: usize = 5;
+/// What is shown of a line, and how much of that comes before the match.
+const SHOWN: usize = 500;
+const LEAD: usize = 100;
+/// A file is given up on at a longer line.
+const MAX_LINE: usize = 64 << 20;
+
+pub(super) struct Search {
+    folder: Arc<Folder>,
+    /// Sorted.
+    files: Vec<PathBuf>,
+    skipped: Mutex<Vec<Skip>>,
+    /// Whether the one file was named by a link called `.env`.
+    is_named_secret: bool,
+    limit: usize,
+    workspace: PathBuf,
+    call: Call,
+}
+
+impl Search {
+    pub fn new(place: Place, query: Query, workspace: &Path, call: Call) -> io::Result<Self> {
+        let spot = place.spot()?;
+        let (files, skipped) = match spot.stat()?.ok_or(io::ErrorKind::NotFound)?.kind {
+            Kind::Directory => {
+                let mut glob = OverrideBuilder::new(&spot.real);
+                let added = query.glob.iter().try_for_each(|line| glob.add(line).map(drop));
+                let glob = added.and_then(|()| glob.build()).map_err(io::Error::other)?;
+                walk(&place.folder, &spot.real, &glob, &call)?
+            }
+            _ => (vec![spot.real.clone()], Vec::new()),
+        };
+        let (limit, workspace) = (MAX_LIMIT.min(query.limit as usize), resolve(workspace));
+        let is_named_secret = matches!(secrets::secret_file(&place), Ok(Some(_)));
+        let (folder, skipped) = (place.folder, skipped.into());
+        Ok(Self { folder, files, skipped, is_named_secret, limit, workspace, call })
+    }
+
+    /// The lines that match `pattern`, or with none the files, and what was passed over.
+    pub fn run(self, pattern: Option<&str>) -> io::Result<Findings> {
+        let hits = pattern.map_or_else(|| Ok(self.paths()), |pattern| self.lines(pattern))?;
+        let mut skipped = std::mem::take(&mut *self.skipped.lock());
+        skipped.sort_unstable_by(|a, b| (a.reason as u8, &a.path).cmp(&(b.reason as u8, &b.path)));
+        let name = |skip: &Skip| self.name(&skip.path) + if skip.is_folder { "/" } else { "" };
+        let summary = |skips: &[Skip]| Skipped {
+            reason: skips[0].reason,
+            count: skips.len() as u64,
+            examples: skips.iter().take(EXAMPLES).map(name).collect(),
+        };
+        Ok(Findings {
+            hits,
+            skipped: skipped.chunk_by(|a, b| a.reason == b.reason).map(summary).collect(),
+        })
+    }
+
+    fn paths(&self) -> Vec<Hit> {
+        let hit = |path: &PathBuf| Hit { path: self.name(path), line: 0, text: String::new() };
+        let is_inside = |path: &&PathBuf| {
+            let found = self.folder.descend(path.to_path_buf(), false).and_then(|spot| spot.stat());
+            matches!(found, Ok(Some(_)))
+        };
+        self.files.iter().filter(is_inside).take(self.limit).map(hit).collect()
+    }
+
+    /// Files are handed out in order, so stopping at the limit leaves no gap before it.
+    fn lines(&self, pattern: &str) -> io::Result<Vec<Hit>> {
+        let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(pattern);
+        let matcher = matcher.map_err(io::Error::other)?;
+        let (next, count, found) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(vec![]));
+        let work = || {
+            let mut searcher = SearcherBuilder::new()
+                .line_terminator(grep_matcher::LineTerminator::crlf())
+                .binary_detection(BinaryDetection::quit(0))
+                .heap_limit(Some(MAX_LINE))
+                .build();
+            let mut last = None;
+            while count.load(Relaxed) < self.limit && !self.call.is_cancelled() {
+                let at = next.fetch_add(1, Relaxed);
+                let Some(path) = self.files.get(at) else { break };
+                let mut hits = Vec::new();
+                // A file that has gone or cannot be read is no reason to give up on the rest.
+                let scanned = self
+                    .open(path, &mut last)
+                    .and_then(|file| self.scan(&mut searcher, &matcher, (path, file), &mut hits));
+                let reason = scanned.unwrap_or_else(|error| {
+                    (error.kind() != io::ErrorKind::NotFound).then_some(SkipReason::Unreadable)
+                });
+                if let Some(reason) = reason {
+                    self.skipped.lock().push(Skip { reason, path: path.clone(), is_folder: false });
+                }
+                count.fetch_add(hits.len(), Relaxed);
+                found.lock().extend(hits.into_iter().map(|hit| (at, hit)));
+            }
+        };
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        thread::scope(|threads| {
+            (1..cores.min(self.files.len())).for_each(|_| drop(threads.spawn(work)));
+            work();
+        });
+        let mut found = found.into_inner();
+        found.sort_by_key(|(at, _)| *at);
+        Ok(found.into_iter().take(self.limit).map(|(_, hit)| hit).collect())
+    }
+
+    /// The files are sorted, so most are in the same folder as the `last`.
+    fn open(&self, path: &Path, last: &mut Option<Spot>) -> io::Result<File> {
+        let spot = match (last.take(), path.file_name()) {
+            (Some(spot), Some(name))
+                if spot.real.parent() == path.parent() && !self.folder.hides(path) =>
+            {
+                Spot { name: name.into(), real: path.into(), ..spot }
+            }
+            _ => self.folder.descend(path.into(), false)?,
+        };
+        last.insert(spot).open(OFlags::RDONLY)
+    }
+
+    /// Returns why the file was not searched to its end, if it was not.
+    fn scan(
+        &self,
+        searcher: &mut Searcher,
+        matcher: &RegexMatcher,
+        (path, file): (&Path, File),
+        hits: &mut Vec<Hit>,
+    ) -> io::Result<Option<SkipReason>> {
+        if self.folder.grant.hide_secrets
+            && (self.is_named_secret || secrets::is_secret(path, &file)?)
+        {
+            return Ok(Some(SkipReason::Secret));
+        }
+        let mut sink = Collector { search: self, matcher, path, hits, is_binary: false };
+        searcher.search_reader(matcher, file, &mut sink)?;
+        Ok(sink.is_binary.then_some(SkipReason::Binary))
+    }
+
+    fn name(&self, path: &Path) -> String {
+        path.strip_prefix(&self.workspace).unwrap_or(path).display().to_string()
+    }
+}
+
+/// Takes the matches in one file.
+struct Collector<'a> {
+    search: &'a Search,
+    matcher: &'a RegexMatcher,
+    path: &'a Path,
+    hits: &'a mut Vec<Hit>,
+    is_binary: bool,
+}
+
+impl Sink for Collector<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        let text = excerpt(self.matcher, &String::from_utf8_lossy(found.bytes()));
+        let (path, line) = (self.search.name(self.path), found.line_number().unwrap_or_default());
+        self.hits.push(Hit { path, line, text });
+        Ok(self.hits.len() < self.search.limit)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.is_binary = true;
+        Ok(false)
+    }
+}
+
+fn excerpt(matcher: &RegexMatcher, line: &str) -> String {
+    let line = line.trim_end_matches(['\r', '\n']);
+    if line.len() <= SHOWN {
+        return line.into();
+    }
+    let found = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+    let start = line.floor_char_boundary(found.saturating_sub(LEAD));
+    let end = line.floor_char_boundary(start + SHOWN);
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len()))
+}

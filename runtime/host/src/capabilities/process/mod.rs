@@ -1,0 +1,204 @@
+//! Programs on this machine, confined by the operating system.
+
+#[cfg(target_os = "linux")]
+mod bubblewrap;
+mod child;
+mod confine;
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
+mod seccomp;
+mod server;
+pub(super) mod session;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use wasmtime::component::{Accessor, Resource};
+
+pub use self::{child::Child, confine::Method, server::Server};
+use self::{child::Lease, confine::Policy};
+use super::{
+    Sandbox,
+    bindings::process,
+    credentials,
+    folder::{Pinned, resolve},
+    git::{Area, Guard},
+    sandbox::{Api, share},
+};
+use crate::wasm::{
+    ask,
+    bindings::{Reply, reply},
+};
+use cordis_kernel::{Error, Result, Wait};
+
+/// The variables that every program gets: who and where the user is, and where toolchains live.
+const ENVIRONMENT: &str = "PATH HOME USER LOGNAME SHELL TZ LANG LANGUAGE LC_ALL LC_CTYPE \
+    CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
+
+/// Git would otherwise tidy up in a detached process, which Landlock refuses with a "fatal" message
+/// and which the end of the command would kill halfway.
+const GIT_IN_FOREGROUND: [(&str, &str); 3] = [
+    ("GIT_CONFIG_COUNT", "1"),
+    ("GIT_CONFIG_KEY_0", "gc.autoDetach"),
+    ("GIT_CONFIG_VALUE_0", "false"),
+];
+
+/// An entry's `process` grant. Each field widens the default.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grant {
+    /// How programs are confined.
+    pub sandbox: Method,
+    /// Whether they may open sockets.
+    pub network: bool,
+    /// Folders that they may write to, beside the workspace.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub write: Vec<Pinned>,
+    /// Credential files and folders that they may read after all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<Pinned>,
+    /// Variables that they get, beside the usual few.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+}
+
+impl Grant {
+    /// Makes the paths absolute, from `base` or from `~`, and checks the grant without using it.
+    pub fn settle(&mut self, base: &Path) -> Result<(), String> {
+        self.write.iter_mut().chain(&mut self.read).for_each(|path| path.settle(base));
+        self.write.iter().try_for_each(Pinned::require_folder)
+    }
+}
+
+/// The private temporary folder of one life of a plugin, made on first use.
+pub(super) type Scratch = Option<Arc<TempDir>>;
+
+impl Sandbox {
+    fn process_grant(&self) -> Result<Grant> {
+        self.granted.process.clone().ok_or_else(|| self.deny("run programs", "process: {}"))
+    }
+
+    /// The folders that programs can write to, without links.
+    fn writable(&self, grant: &Grant) -> io::Result<Vec<PathBuf>> {
+        let granted = grant.write.iter().map(|folder| folder.unmoved().map(Path::to_owned));
+        [Ok(resolve(&self.granted.machine.workspace))].into_iter().chain(granted).collect()
+    }
+
+    fn hidden(&self, grant: &Grant) -> Vec<PathBuf> {
+        let home = &self.granted.machine.home;
+        let credentials = credentials::places()
+            .filter(|path| !grant.read.iter().any(|open| path.starts_with(&open.path)));
+        let hidden = credentials.chain([home.data.clone(), home.cache.clone()]);
+        hidden.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// Makes the last check of Git's files for a process that was killed while a program ran.
+    pub(super) fn check_after_crash(&self) {
+        let Some(grant) = &self.granted.process else { return };
+        let (machine, writable) = (&self.granted.machine, self.writable(grant).unwrap_or_default());
+        if Guard::was_abandoned(machine, &writable) {
+            let (machine, area) =
+                (machine.clone(), Area { writable, hidden: self.hidden(grant), scratch: None });
+            self.guest.scope.spawn_blocking(move || {
+                if let Err(error) = Guard::begin(&machine, area) {
+                    tracing::warn!("cannot check Git's files after a crash: {error}");
+                }
+            });
+        }
+    }
+
+    fn policy(&mut self, grant: &Grant, workdir: &Path) -> io::Result<(Policy, Arc<TempDir>)> {
+        let scratch = match &self.scratch {
+            Some(scratch) => scratch.clone(),
+            None => self.scratch.insert(TempDir::with_prefix("cordis-")?.into()).clone(),
+        };
+        let policy = Policy {
+            workdir: resolve(workdir),
+            writable: self.writable(grant)?,
+            hidden: self.hidden(grant),
+            scratch: resolve(scratch.path()),
+            network: grant.network,
+        };
+        Ok((policy, scratch))
+    }
+
+    async fn start_program(&mut self, command: process::Command) -> Result<Child> {
+        let (grant, opening) = (self.process_grant()?, self.openings.take()?);
+        let (machine, scope) = (self.granted.machine.clone(), self.guest.scope.clone());
+        let name = command.program.clone();
+        let failed = |error| Error::Failed(format!("cannot run {name}: {error}"));
+        let workdir = machine.workspace.join(command.workdir.as_deref().unwrap_or("."));
+        if !workdir.is_dir() {
+            return Err(Error::Failed(format!(
+                "the working folder {} does not exist",
+                workdir.display()
+            )));
+        }
+        let (policy, scratch) = self.policy(&grant, &workdir).map_err(failed)?;
+        let limit = Duration::from_millis(command.timeout_ms);
+        let prepare = move || {
+            let mut program = policy.command(grant.sandbox, &command.program)?;
+            let names = ENVIRONMENT.split_whitespace().chain(grant.env.iter().map(String::as_str));
+            program
+                .env_clear()
+                .envs(names.filter_map(|name| Some((name, machine.variable(name)?))));
+            program
+                .env("TMPDIR", &policy.scratch)
+                .env("TERM", "dumb")
+                .envs(GIT_IN_FOREGROUND)
+                .args(&command.args);
+            let is_confined = grant.sandbox.chosen(&policy.writable) != Method::Off;
+            let Policy { writable, hidden, scratch: folder, .. } = policy;
+            let window = machine.trust.open_window(if is_confined {
+                writable.clone()
+            } else {
+                vec!["/".into()]
+            })?;
+            let git = Guard::begin(&machine, Area { writable, hidden, scratch: Some(folder) })?;
+            io::Result::Ok((program, Lease { git, window, _scratch: scratch, _opening: opening }))
+        };
+        let prepared =
+            scope.spawn_blocking(prepare).await.unwrap_or_else(|error| Err(error.into()));
+        // It is started from this thread, since bubblewrap dies with the thread that started it.
+        prepared
+            .and_then(|(program, lease)| Child::spawn(program, limit, &scope, lease))
+            .map_err(failed)
+    }
+}
+
+impl process::Host for Sandbox {
+    fn is_unconfined(&mut self) -> Reply<bool> {
+        reply(self.process_grant().map(|grant| {
+            let writable = self.writable(&grant).unwrap_or_default();
+            grant.sandbox == Method::Auto && Method::Auto.chosen(&writable) == Method::Off
+        }))
+    }
+
+    async fn spawn(&mut self, command: process::Command) -> Reply<Resource<Child>> {
+        let child = self.start_program(command).await;
+        self.hand_out(child)
+    }
+}
+
+impl process::HostChild for Sandbox {
+    fn drop(&mut self, child: Resource<Child>) -> wasmtime::Result<()> {
+        self.release(child)
+    }
+}
+
+impl process::HostChildWithStore<Sandbox> for Api {
+    async fn next(
+        accessor: &Accessor<Sandbox, Self>,
+        child: Resource<Child>,
+    ) -> Reply<process::Progress> {
+        let child = share(accessor, &child)?;
+        reply(async { ask(accessor, Wait::Working)?.cancellable(child.next()).await? }.await)
+    }
+}

@@ -1,0 +1,132 @@
+//! WASI 0.2, backed by the same grants as `wit/host`. Toolchains import it whether or not the code
+//! uses it, so importing it needs no grant: without one there is just nothing there.
+
+mod outgoing;
+mod output;
+
+use std::{path::PathBuf, sync::Arc};
+
+use wasmtime::component::{Linker, ResourceTable};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView, p2::DynOutputStream};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use self::{outgoing::Outgoing, output::Output};
+use super::{
+    Granted, Sandbox,
+    fs::Access,
+    git::{Area, Guard},
+    sandbox::Openings,
+    trust::Window,
+};
+use crate::wasm::Guest;
+use cordis_kernel::{Error, Result};
+
+/// The most that one write to standard output or to a request may hold.
+const MAX_WRITE: usize = 64 << 10;
+
+pub(super) struct Wasi {
+    ctx: WasiCtx,
+    http: WasiHttpCtx,
+    /// Apart from the guest's, and much smaller, as each object here can hold a file or a buffer.
+    table: ResourceTable,
+    /// The folders that the guest may write to.
+    writable: Vec<PathBuf>,
+    /// Open from its first WASI call until it has no task running and no file stream left.
+    window: Option<(Guard, Window)>,
+    output: Output,
+    outgoing: Outgoing,
+}
+
+impl Wasi {
+    pub fn link(linker: &mut Linker<Sandbox>) -> wasmtime::Result<()> {
+        wasmtime_wasi::p2::add_to_linker_async(linker)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)
+    }
+
+    pub fn new(guest: &Guest, granted: &Arc<Granted>, openings: &Openings) -> Result<Self> {
+        let mut ctx = WasiCtx::builder();
+        ctx.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        ctx.max_random_size(guest.limits.message.as_u64());
+        let output = Output::new(guest.log.clone());
+        ctx.stdout(output.clone()).stderr(output.clone());
+        for name in &granted.env {
+            if let Some(value) = granted.machine.variable(name) {
+                ctx.env(name, value);
+            }
+        }
+        // WASI has no way to hide part of a folder.
+        let folders = granted.fs.iter().filter(|grant| !grant.hide_secrets);
+        for grant in folders.clone() {
+            let perms =
+                if grant.access == Access::Write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+            // A folder in the workspace also answers to its relative path.
+            let relative = grant.path.path.strip_prefix(&granted.machine.workspace).ok();
+            let relative = relative.map(|path| format!("./{}", path.display()));
+            for name in [grant.path.path.display().to_string()].into_iter().chain(relative) {
+                ctx.preopened_dir(&grant.path.real, name.trim_end_matches('/'), perms)
+                    .map_err(|error| Error::Failed(format!("{name}: {error}")))?;
+            }
+        }
+        let outgoing = Outgoing::new(guest, granted.clone(), openings.clone());
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(guest.limits.open);
+        let writable = folders.filter(|grant| grant.access == Access::Write);
+        let writable = writable.map(|grant| grant.path.real.clone()).collect();
+        Ok(Self {
+            ctx: ctx.build(),
+            http: WasiHttpCtx::new(),
+            table,
+            writable,
+            window: None,
+            output,
+            outgoing,
+        })
+    }
+
+    /// The guest has no task running. A write that it began can still be going on in a stream.
+    pub fn rest(&mut self) {
+        // If it is over its allowance, its next write says so.
+        let _ = self.output.finish();
+        if self.window.is_some() {
+            let streams =
+                self.table.iter_mut().filter(|object| object.is::<DynOutputStream>()).count();
+            // Three clones are not streams: ours, and the two that the context makes them from.
+            if streams + 3 <= self.output.clones() {
+                self.window = None;
+            }
+        }
+    }
+}
+
+#[expect(clippy::expect_used, reason = "WASI is linked only for the components that get a context")]
+fn present(wasi: &mut Option<Box<Wasi>>) -> &mut Wasi {
+    wasi.as_mut().expect("a WASI function was called without a WASI context")
+}
+
+impl WasiView for Sandbox {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let Wasi { ctx, table, writable, window, .. } = present(&mut self.wasi);
+        if window.is_none() && !writable.is_empty() {
+            let machine = &self.granted.machine;
+            let area = Area { writable: writable.clone(), ..Area::default() };
+            let opened = machine.trust.open_window(writable.clone());
+            match opened.and_then(|window| Ok((Guard::begin(machine, area)?, window))) {
+                Ok(opened) => *window = Some(opened),
+                Err(error) => {
+                    // Without its handles the guest can write nothing in the moment that it has left.
+                    *table = ResourceTable::new();
+                    table.set_max_capacity(0);
+                    self.guest.scope.crash(Error::Failed(error.to_string()));
+                }
+            }
+        }
+        WasiCtxView { ctx, table }
+    }
+}
+
+impl WasiHttpView for Sandbox {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let Wasi { http, outgoing, table, .. } = present(&mut self.wasi);
+        WasiHttpCtxView { ctx: http, hooks: outgoing, table }
+    }
+}

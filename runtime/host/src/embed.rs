@@ -1,0 +1,240 @@
+//! The runtime as a library.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use anyhow::{Result, ensure};
+use futures::{FutureExt, future::ready};
+use serde_json::Value;
+use wasmtime::component::Val;
+
+use crate::{
+    capabilities::{Home, Machine, terminal::Headless},
+    loader::{Base, Catalog, Loader, Mounted, Sources},
+    wasm::{self, Arguments, NativeFunction},
+};
+use cordis_kernel::{
+    self as kernel, Authority, Bounds, Call, Entered, Interface, Kernel, Node, Spec,
+};
+
+/// A running tree of plugins. It must be used inside a tokio runtime.
+///
+/// Each change is a reload: it returns once the tree has settled, and on an error nothing has
+/// changed. `examples/embed.rs` is a whole program.
+pub struct Runtime {
+    mounted: Mounted,
+    kernel: Kernel,
+}
+
+impl Runtime {
+    /// Mounts the entries in the file `config`, or none. It works in the current folder, and keeps
+    /// its state where the `runtime` command does.
+    pub async fn start(config: Option<&Path>) -> Result<Self> {
+        Self::start_in(std::env::current_dir()?, Home::from_env()?, config).await
+    }
+
+    /// Like [`Runtime::start`], with another `workspace`, which must be absolute, and `home`.
+    pub async fn start_in(workspace: PathBuf, home: Home, config: Option<&Path>) -> Result<Self> {
+        let machine = Machine::new(workspace, home, Arc::new(Headless));
+        Self::start_with(machine, Catalog::default(), config).await
+    }
+
+    /// Like [`Runtime::start`], with a terminal and built-in plugins of your own.
+    pub async fn start_with(
+        machine: Arc<Machine>,
+        catalog: Catalog,
+        config: Option<&Path>,
+    ) -> Result<Self> {
+        let base = config.map_or(Base::Empty, |file| Base::Named(file.into()));
+        let loader = Loader::new(Sources { base, ..Sources::default() }, machine, catalog)?;
+        let (config, kernel) =
+            (loader.load_trusted(&(), async |_, _| false).await?, Kernel::default());
+        let mounted = loader.mount(config, &kernel).await?;
+        kernel.settled().await;
+        Ok(Self { mounted, kernel })
+    }
+
+    /// Adds an entry, written as in `cordis.yml`, or replaces the one that was mounted under its `id`.
+    pub async fn mount(&self, entry: Value) -> Result<()> {
+        ensure!(entry["id"].is_string(), "the entry needs an `id`, to be unmounted by");
+        let mount = |sources: &mut Sources| {
+            match sources.entries.iter_mut().find(|other| other["id"] == entry["id"]) {
+                Some(other) => *other = entry,
+                None => sources.entries.push(entry),
+            }
+            Ok(())
+        };
+        self.mounted.reload(mount).await
+    }
+
+    /// Removes what [`Runtime::mount`], [`Runtime::provide`] or [`Runtime::listen`] added under `id`.
+    pub async fn unmount(&self, id: &str) -> Result<()> {
+        let unmount = |sources: &mut Sources| {
+            let before = sources.entries.len() + sources.natives.len();
+            sources.entries.retain(|entry| entry["id"] != id);
+            sources.natives.retain(|spec| &*spec.id != id);
+            ensure!(
+                sources.entries.len() + sources.natives.len() < before,
+                "this program has not mounted `{id}`"
+            );
+            Ok(())
+        };
+        self.mounted.reload(unmount).await
+    }
+
+    /// Reads, compiles and checks one entry, to [spawn](Runtime::spawn) any number of times.
+    pub async fn load(&self, entry: Value) -> Result<Loaded> {
+        Ok(Loaded { spec: self.mounted.load(entry).await?, spawned: AtomicU64::new(0) })
+    }
+
+    /// Starts one more instance of `plugin`, under the id `ITS/NUMBER`. This is no reload: it reads
+    /// no file, and returns once that instance runs or is pending. It fails if its start does.
+    pub async fn spawn(&self, plugin: &Loaded) -> kernel::Result<Spawned> {
+        let id = format!("{}/{}", plugin.spec.id, plugin.spawned.fetch_add(1, Relaxed)).into();
+        let spec = Arc::new(Spec { id, ..Spec::clone(&plugin.spec) });
+        self.kernel.mount(&spec).await.map(|()| Spawned { spec, kernel: self.kernel.clone() })
+    }
+
+    /// Waits until no plugin is loading, unloading or about to restart.
+    pub async fn settled(&self) {
+        self.kernel.settled().await;
+    }
+
+    /// Reads the config and the plugins' files again, and restarts what has changed.
+    pub async fn reload(&self) -> Result<()> {
+        self.mounted.reload(|_| Ok(())).await
+    }
+
+    /// Calls a function of a service, such as `example:counter/counter`, through its wrappers. If
+    /// the provider is being replaced, this waits for it.
+    pub async fn call(
+        &self,
+        service: &str,
+        function: &str,
+        arguments: Vec<Val>,
+    ) -> kernel::Result<Option<Val>> {
+        wasm::call(&self.kernel.outside(), service, function, Arguments::Values(arguments)).await
+    }
+
+    /// Calls `listener` with the payload of each `emit` and `parallel` of `event`, in order.
+    /// It must not block. `internal/status` tells of each change of an entry's state.
+    pub async fn listen(
+        &self,
+        id: &str,
+        event: &str,
+        listener: impl Fn(Value) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let (name, listener) = (event.to_owned(), Arc::new(listener));
+        let plugin = move |call: Call| {
+            let listener = listener.clone();
+            let hear = move |_, payload| {
+                listener(payload);
+                ready(Ok(()))
+            };
+            ready(call.scope().hear(&name, 0, hear).map(drop))
+        };
+        let authority =
+            Authority { privileged: true, listens: vec![event.into()], ..Authority::default() };
+        self.add(Spec { authority, ..Spec::new(id, Bounds::NONE, Arc::new(plugin)) }).await
+    }
+
+    /// Provides a service from native code. A plugin needs the `use` grant to import it.
+    pub async fn provide(&self, id: &str, service: Service) -> Result<()> {
+        let mut interface = Interface::named(&service.name)?;
+        interface.functions = Arc::new(
+            service.functions.iter().map(|(name, _)| (name.clone(), String::new())).collect(),
+        );
+        let plugin = Arc::new(wasm::native_exports(&interface, service.functions));
+        let authority = Authority {
+            privileged: true,
+            provides: vec![interface.name.clone()],
+            ..Authority::default()
+        };
+        self.add(Spec {
+            authority,
+            exports: vec![interface],
+            ..Spec::new(id, Bounds::NONE, plugin)
+        })
+        .await
+    }
+
+    /// Every enabled entry, with its state, services, listeners and effects.
+    pub fn graph(&self) -> Vec<Node> {
+        self.kernel.graph()
+    }
+
+    /// Begins a call from which to dispatch events, as in `runtime.events().emit(name, payload)`.
+    pub fn events(&self) -> Entered {
+        self.kernel.outside()
+    }
+
+    /// Cancels all calls, and unloads every plugin.
+    pub async fn shutdown(self) {
+        self.mounted.shutdown().await;
+    }
+
+    async fn add(&self, spec: Spec) -> Result<()> {
+        let add = |sources: &mut Sources| {
+            sources.natives.push(spec.into());
+            Ok(())
+        };
+        self.mounted.reload(add).await
+    }
+}
+
+/// A plugin with its config, grants and limits, that is ready to be started.
+pub struct Loaded {
+    spec: Arc<Spec>,
+    spawned: AtomicU64,
+}
+
+/// One instance of a [`Loaded`] plugin. Dropping this leaves it running.
+pub struct Spawned {
+    spec: Arc<Spec>,
+    kernel: Kernel,
+}
+
+impl Spawned {
+    /// Its id in the graph.
+    pub fn id(&self) -> &str {
+        &self.spec.id
+    }
+
+    /// Stops it after its dependents, and waits until all that it did has been undone.
+    pub async fn dispose(self) {
+        self.kernel.unmount(&self.spec).await;
+    }
+}
+
+/// A service that native code provides.
+pub struct Service {
+    name: String,
+    functions: Vec<(String, NativeFunction)>,
+}
+
+impl Service {
+    /// `name` is that of the WIT interface with its version, as in `example:counter/store@1.0.0`.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), functions: Vec::new() }
+    }
+
+    /// Adds a function, which gets its arguments and returns its result, if it has one. Its types are
+    /// not checked beforehand: a result that does not fit the WIT traps the plugin that called.
+    #[must_use]
+    pub fn function<F>(
+        mut self,
+        name: &str,
+        body: impl Fn(Vec<Val>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = kernel::Result<Option<Val>>> + Send + 'static,
+    {
+        self.functions.push((name.into(), Box::new(move |arguments| body(arguments).boxed())));
+        self
+    }
+}

@@ -1,0 +1,154 @@
+//! Loads the entries that a plugin mounts. None may have more than that plugin has, unless the user
+//! says so.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Result, bail, ensure};
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{
+    Grants, Resolved, Untrusted,
+    entry::Entry,
+    groups::Placement,
+    inputs::Inputs,
+    library::{self, BUILTIN, Binaries},
+    resolve::Resolver,
+    yaml::{Node, Place},
+};
+use crate::{
+    capabilities::{
+        folder::resolve,
+        mount::{self, Sponsor},
+        terminal::{Span, Style, is_yes},
+        trust::Input,
+    },
+    wasm::Limits,
+};
+use cordis_kernel::{self as kernel, Error, Id, Spec, refusal};
+
+/// An entry that has the `mount` grant.
+pub(super) struct Parent {
+    pub id: String,
+    pub grants: Grants,
+    pub limits: Limits,
+    /// What its children inherit.
+    pub placement: Placement,
+    pub resolver: Arc<Resolver>,
+    /// A parent gets one compilation at a time, so that it cannot keep the compiler from others.
+    pub turn: Mutex<()>,
+}
+
+impl mount::Grant for Parent {
+    fn resolve(
+        &self,
+        parent: Id,
+        entry: String,
+        sponsor: Sponsor,
+    ) -> BoxFuture<'_, kernel::Result<Arc<Spec>>> {
+        Box::pin(async move {
+            self.load(&parent, &entry, sponsor).await.map_err(|error| {
+                error.downcast().unwrap_or_else(|error| Error::Failed(format!("{error:#}")))
+            })
+        })
+    }
+}
+
+impl Parent {
+    async fn load(&self, parent: &str, text: &str, sponsor: Sponsor) -> Result<Arc<Spec>> {
+        let mut written: Value = serde_json::from_str(text)?;
+        let source = written.as_object_mut().and_then(|fields| fields.shift_remove("source"));
+        let source = source.map(serde_json::from_value::<String>).transpose()?;
+        let entry = self.entry(parent, written)?;
+        let resolved = {
+            // A script needs no compiling, and one that is slow to load must not hold up the next.
+            let _turn = if source.is_none() { Some(self.turn.lock().await) } else { None };
+            let (binaries, batch) =
+                (self.binaries(&entry, source.clone())?, self.resolver.library.batch(&()));
+            self.resolver.resolve(&entry, &binaries, &batch, Some((self, sponsor))).await?
+        };
+        if sponsor == Sponsor::User {
+            self.ask(&resolved, source).await?;
+        }
+        Ok(resolved.spec)
+    }
+
+    fn entry(&self, parent: &str, written: Value) -> Result<Entry> {
+        let place = Place::new("mount".into(), &self.resolver.machine.workspace);
+        let mut entry = Entry::parse(&Node::of(written, &place))?;
+        entry.id = format!("{parent}/{}", entry.id);
+        ensure!(!entry.disabled, "a child cannot be disabled");
+        let (name, library) = (entry.name(), &self.resolver.library);
+        ensure!(library.native(name).is_none(), "{name} is native code, and cannot be a child");
+        // Either would be a way into the slots and the settings of others.
+        ensure!(
+            !entry.fields.contains_key("isolate") && !entry.fields.contains_key("intercept"),
+            "a child has its parent's `isolate` and `intercept`, and none of its own"
+        );
+        entry.placement = Placement::of(&entry, &self.placement)?;
+        Ok(entry)
+    }
+
+    fn binaries(&self, entry: &Entry, source: Option<String>) -> Result<Binaries> {
+        let (machine, mut read, mut binaries) =
+            (&self.resolver.machine, Inputs::default(), HashMap::new());
+        if let Some(source) = source {
+            library::give(entry.name(), &entry.name.place, source, &mut binaries)?;
+        }
+        for (name, node) in entry.plugins() {
+            let key = library::key(name, &node.place);
+            let may_read = || {
+                self.grants
+                    .fs
+                    .iter()
+                    .any(|grant| grant.reaches(&resolve(key.as_ref()), &machine.home))
+            };
+            if !name.starts_with(BUILTIN) && !binaries.contains_key(&key) && !may_read() {
+                bail!(Error::Denied(refusal(
+                    &self.id,
+                    &format!("read {name}"),
+                    "fs: [{ path: FOLDER }]"
+                )));
+            }
+            self.resolver.library.find(name, &node.place, &mut read, &mut binaries)?;
+        }
+        let input = |(path, fingerprint)| Input { path, fingerprint, found: false };
+        let doubts = machine.trust.admit(&read.files.into_iter().map(input).collect::<Vec<_>>())?;
+        ensure!(doubts.is_empty(), Untrusted(doubts).into_error());
+        Ok(binaries)
+    }
+
+    /// Refuses a child whose `grants` are not all within its parent's.
+    pub fn allow(&self, grants: &Grants) -> Result<(), Error> {
+        let Some(key) = grants.first_beyond(&self.grants) else { return Ok(()) };
+        let line = format!("{key}: {}", grants.given().get(key).cloned().unwrap_or_default());
+        Err(Error::Denied(refusal(&self.id, "give a child more than it has", &line)))
+    }
+
+    /// The grants come last, so that no script can push them off the screen.
+    async fn ask(
+        &self,
+        Resolved { spec, grants, .. }: &Resolved,
+        source: Option<String>,
+    ) -> Result<(), Error> {
+        if *grants == Grants::default() {
+            return Ok(());
+        }
+        let code =
+            source.iter().flat_map(|source| source.lines()).map(|line| format!("  │ {line}\n"));
+        let wanted: String =
+            grants.given().iter().map(|(key, value)| format!("  {key}: {value}\n")).collect();
+        let details = [
+            Span { style: Style::Dim, text: code.collect() },
+            Span {
+                style: Style::Alert,
+                text: format!("The plugin `{}` asks for:\n{wanted}", spec.id),
+            },
+        ];
+        let answer = self.resolver.machine.terminal.ask(&details, "Grant that? [y/N] ").await;
+        is_yes(answer)
+            .then_some(())
+            .ok_or_else(|| Error::Denied("the user did not give these grants".into()))
+    }
+}

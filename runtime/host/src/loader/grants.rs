@@ -1,0 +1,180 @@
+//! The `grants` of an entry.
+
+use std::{path::Path, sync::Arc};
+
+use cordis_schema::Violation;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::yaml::convert;
+use crate::capabilities::{Granted, Machine, folder::Pinned, fs, http, mount, process, source};
+use cordis_kernel::{Authority, covers_all};
+
+/// All that an entry may do beyond computing. `docs/security.md` describes each key.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "the fields are those of `Granted` and `Authority`")]
+pub struct Grants {
+    pub fs: Vec<fs::Grant>,
+    pub http: Vec<http::Grant>,
+    pub process: Option<process::Grant>,
+    pub env: Vec<String>,
+    pub terminal: bool,
+    pub graph: bool,
+    pub mount: bool,
+    pub r#use: Vec<String>,
+    pub provide: Vec<String>,
+    pub listen: Vec<String>,
+    pub guard: Vec<String>,
+    pub dispatch: Vec<String>,
+}
+
+impl Grants {
+    /// Reads and checks grants whose paths are relative to `folder`.
+    pub(super) fn parse(
+        written: Map<String, Value>,
+        folder: &Path,
+        machine: &Machine,
+    ) -> Result<Self, Violation> {
+        let mut grants: Self = convert(written.into())?;
+        let at = |path: &[&dyn ToString]| {
+            let path = path.iter().map(|step| step.to_string()).collect();
+            |message| Violation { path, message }
+        };
+        for (index, grant) in grants.fs.iter_mut().enumerate() {
+            grant.settle(folder, &machine.home).map_err(at(&[&"fs", &index]))?;
+        }
+        for (index, grant) in grants.http.iter().enumerate() {
+            grant.check().map_err(at(&[&"http", &index]))?;
+        }
+        if let Some(grant) = &mut grants.process {
+            grant.settle(folder).map_err(at(&[&"process"]))?;
+        }
+        for name in grants.r#use.iter_mut().chain(&mut grants.provide) {
+            *name = unversioned(name);
+        }
+        Ok(grants)
+    }
+
+    /// Each grant that is given, as its key and its value.
+    pub fn given(&self) -> Map<String, Value> {
+        let fields = |grants| serde_json::from_value(serde_json::json!(grants)).unwrap_or_default();
+        let (mut given, none): (Map<String, Value>, Map<String, Value>) =
+            (fields(self), fields(&Self::default()));
+        given.retain(|key, value| none.get(key) != Some(value));
+        given
+    }
+
+    /// The first key that allows something which `other` does not.
+    pub(super) fn first_beyond(&self, other: &Self) -> Option<&'static str> {
+        // Taken apart, so that a new kind of grant cannot be forgotten here.
+        let Self {
+            fs,
+            http,
+            process,
+            env,
+            terminal,
+            graph,
+            mount,
+            r#use,
+            provide,
+            listen,
+            guard,
+            dispatch,
+        } = self;
+        let holds = |outer: &fs::Grant, inner: &fs::Grant| {
+            inner.path.real.starts_with(&outer.path.real)
+                && inner.access <= outer.access
+                && inner.hide_secrets >= outer.hide_secrets
+        };
+        let within = [
+            ("fs", fs.iter().all(|inner| other.fs.iter().any(|outer| holds(outer, inner)))),
+            (
+                "http",
+                http.iter().all(|inner| other.http.iter().any(|outer| inner.is_within(outer))),
+            ),
+            ("process", process.is_none() || *process == other.process),
+            ("env", env.iter().all(|name| other.env.contains(name))),
+            ("terminal", *terminal <= other.terminal),
+            ("graph", *graph <= other.graph),
+            ("mount", *mount <= other.mount),
+            ("use", covers_all(&other.r#use, r#use)),
+            ("provide", covers_all(&other.provide, provide)),
+            ("listen", covers_all(&other.listen, listen)),
+            ("guard", covers_all(&other.guard, guard)),
+            ("dispatch", covers_all(&other.dispatch, dispatch)),
+        ];
+        within.into_iter().find(|(_, within)| !within).map(|(key, _)| key)
+    }
+
+    pub(super) fn folders(&self) -> impl Iterator<Item = &Pinned> {
+        self.fs
+            .iter()
+            .map(|grant| &grant.path)
+            .chain(self.process.iter().flat_map(|grant| &grant.write))
+    }
+
+    pub(super) fn authority(&self, built_in: bool) -> Authority {
+        Authority {
+            privileged: built_in || *self != Self::default(),
+            uses: self.r#use.clone(),
+            provides: self.provide.clone(),
+            listens: self.listen.clone(),
+            guards: self.guard.clone(),
+            dispatches: self.dispatch.clone(),
+        }
+    }
+
+    pub(super) fn capabilities(
+        &self,
+        machine: &Arc<Machine>,
+        mount: Option<Arc<dyn mount::Grant>>,
+        source: Option<Arc<source::File>>,
+    ) -> Granted {
+        self.http
+            .iter()
+            .filter_map(|grant| grant.bearer_env.as_ref())
+            .for_each(|name| machine.keep_secret(name));
+        let Self { fs, http, process, env, terminal, graph, .. } = self.clone();
+        Granted { machine: machine.clone(), fs, http, process, env, terminal, graph, mount, source }
+    }
+}
+
+/// An entry names a service in all of its versions.
+pub(super) fn unversioned(service: &str) -> String {
+    service.split('@').next().unwrap_or_default().to_owned()
+}
+
+/// Narrows the grants in a built-in's manifest to its config. The string `$config.KEY` stands for
+/// that value, and a key whose value is null is left out, as is an item of a list whose first key's
+/// is. `$workspace` and `$home` start a path.
+pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Value {
+    match template {
+        Value::Array(items) => {
+            let first =
+                |item: &Value| Some(expand(item.as_object()?.values().next()?, config, machine));
+            let items = items.iter().filter(|item| first(item) != Some(Value::Null));
+            items.map(|item| expand(item, config, machine)).collect()
+        }
+        Value::Object(fields) => {
+            let fields =
+                fields.iter().map(|(key, value)| (key.clone(), expand(value, config, machine)));
+            fields.filter(|(_, value)| !value.is_null()).collect()
+        }
+        Value::String(text) => {
+            let folders = [("$workspace", &machine.workspace), ("$home", &machine.home.data)];
+            let path = |(name, folder): (&str, _)| {
+                Some(format!("{}{}", Path::display(folder), text.strip_prefix(name)?))
+            };
+            match text.strip_prefix("$config.") {
+                Some(key) => config[key].clone(),
+                None => folders
+                    .into_iter()
+                    .find_map(|(n, f)| path((n, f.as_path())))
+                    .unwrap_or_else(|| text.clone())
+                    .into(),
+            }
+        }
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,108 @@
+//! Whoever serves a service's functions: a guest, or native code.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use futures::future::BoxFuture;
+use wasmtime::component::{Val, types::ComponentFunc};
+
+use super::{
+    Export,
+    instance::{Mailbox, Request},
+    parcel::Parcel,
+    value,
+};
+use cordis_kernel::{Call, Entered, Error, Exports, Interface, Result};
+
+/// A function of a native service. It takes the arguments and returns the result, if there is one.
+pub type NativeFunction =
+    Box<dyn Fn(Vec<Val>) -> BoxFuture<'static, Result<Option<Val>>> + Send + Sync>;
+
+/// What a running plugin exports to the kernel, for its consumers to find.
+pub(super) enum Provider {
+    Guest { mailbox: Mailbox, functions: Arc<BTreeMap<String, Export>> },
+    Native(HashMap<String, NativeFunction>),
+}
+
+pub(super) fn function_key(service: &Interface, function: &str) -> String {
+    format!("{}#{function}", service.key())
+}
+
+/// The exports of a native plugin that provides `service` with these functions, by name.
+pub fn native_exports(service: &Interface, functions: Vec<(String, NativeFunction)>) -> Exports {
+    Arc::new(Provider::Native(
+        functions.into_iter().map(|(name, f)| (function_key(service, &name), f)).collect(),
+    ))
+}
+
+fn provider(call: &Call) -> Option<&Provider> {
+    call.scope().exports()?.downcast_ref()
+}
+
+/// None for a function that is missing, or that is native.
+pub(super) fn type_of(call: &Call, key: &str) -> Option<ComponentFunc> {
+    match provider(call)? {
+        Provider::Guest { functions, .. } => Some(functions.get(key)?.ty.clone()),
+        Provider::Native(_) => None,
+    }
+}
+
+/// Calls a function of the plugin that `call` has entered.
+pub(super) async fn invoke(call: Entered, key: &str, arguments: Parcel) -> Result<Parcel> {
+    let callee = call.clone();
+    let missing = || Error::Unavailable(format!("`{}` has no `{key}`", callee.scope().id()));
+    match provider(&callee).ok_or_else(missing)? {
+        Provider::Guest { mailbox, functions } => {
+            let target = functions.get(key).ok_or_else(missing)?.target;
+            mailbox.send(call, |answer| Request::Service(target, arguments, answer)).await
+        }
+        Provider::Native(functions) => {
+            let result = functions.get(key).ok_or_else(missing)?(arguments.into_plain()?);
+            Ok(Parcel::plain(call.cancellable(result).await??.into_iter().collect()))
+        }
+    }
+}
+
+/// The arguments of a call from outside the tree.
+pub enum Arguments {
+    /// As values.
+    Values(Vec<Val>),
+    /// As WAVE text. A string needs no quotes.
+    Wave(Vec<String>),
+}
+
+/// Calls `function` of `service` as part of `caller`. Arguments that do not fit are refused here,
+/// since the guest would trap on them.
+pub async fn call(
+    caller: &Call,
+    service: &str,
+    function: &str,
+    arguments: Arguments,
+) -> Result<Option<Val>> {
+    let named =
+        Interface::named(service).map_or_else(|_| service.to_owned(), |service| service.key());
+    let call = caller.enter_provider(&named).await?;
+    let mut exports = call.scope().spec().exports.iter();
+    let export = exports
+        .find(|export| export.name == named || export.key() == named)
+        .cloned()
+        .unwrap_or_default();
+    let Some(signature) = export.functions.get(function) else {
+        let known: Vec<&str> = export.functions.keys().map(String::as_str).collect();
+        return Err(Error::Failed(format!(
+            "`{service}` has no `{function}`. It has {}",
+            known.join(", ")
+        )));
+    };
+    let key = function_key(&export, function);
+    let values = match (type_of(&call, &key), arguments) {
+        (Some(ty), arguments) => value::arguments(&ty, arguments),
+        (None, Arguments::Values(values)) => Ok(values),
+        (None, Arguments::Wave(_)) => Err("it is native, and has no types to read text by".into()),
+    };
+    let values = values
+        .map_err(|why| Error::Failed(format!("cannot call `{function}: {signature}`: {why}")))?;
+    Ok(invoke(call, &key, Parcel::plain(values)).await?.into_plain()?.pop())
+}

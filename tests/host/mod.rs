@@ -1,0 +1,10 @@
+//! Configs, services, events, reloads and the library.
+
+mod config;
+mod events;
+mod exercises;
+mod layers;
+mod library;
+mod reload;
+mod seeing;
+mod services;

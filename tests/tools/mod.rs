@@ -1,0 +1,7 @@
+//! The built-in tools and policies.
+
+mod file_tools;
+mod honest_results;
+mod jobs;
+mod policies;
+mod secrets;
