@@ -41,10 +41,22 @@ async fn round_trip<E: Event>(
     if answer == sent { Ok(event) } else { Ok(serde_json::from_str(&answer)?) }
 }
 
+/// The usual values of [`Listen::priority`]. A listener with no priority has 0.
+pub mod priority {
+    /// Before every other listener. In a waterfall, such a listener also sees the final result.
+    pub const FIRST: i32 = i32::MAX;
+    /// For a listener that removes secrets, so that ordinary listeners never see them.
+    pub const REDACTION: i32 = 1000;
+    /// For a policy that answers by itself, before any front end asks the user.
+    pub const POLICY: i32 = 100;
+    /// After every other listener, so that it sees the event as they have left it.
+    pub const LAST: i32 = i32::MIN;
+}
+
 /// How to listen, where the free functions' defaults will not do.
 #[derive(Clone, Default)]
 pub struct Listen {
-    /// Higher runs earlier.
+    /// Higher runs earlier. [`priority`] names the values that the built-in plugins use.
     pub priority: i32,
     /// Hear one dispatch only.
     pub once: bool,

@@ -6,7 +6,7 @@ mod live;
 
 use cordis_sdk::{
     NoConfig, Result, context,
-    events::Listen,
+    events::{Listen, priority},
     fail,
     harness::{
         self, AgentOptions, GoOn, PRESET_NOTE, PRESET_REALM, PreStep, Said, TurnEnd, TurnStopping,
@@ -31,7 +31,7 @@ provide!(agents, Agents);
 
 async fn apply(_: NoConfig) -> Result<()> {
     // First, so that policies see what the inbox adds.
-    let first = Listen { priority: i32::MAX, ..Listen::default() };
+    let first = Listen { priority: priority::FIRST, ..Listen::default() };
     first.clone().intercept(async |mut step: PreStep, next| {
         let Some(agent) = find(&step.session) else { return next.run(&step).await };
         let claimed = agent.claim().await?;

@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use cordis_sdk::{
     Error, Result, context,
-    events::{self, Listen},
+    events::{self, Listen, priority},
     harness::{
         AgentRequest, Fault, Header, Model, RequestError, RequestSize, Retry, llm, sessions,
     },
@@ -52,7 +52,7 @@ thread_local! {
 async fn apply(config: Config) -> Result<()> {
     THRESHOLD.set(config.threshold);
     // First, so that it sees the header that all the others have settled on.
-    let first = Listen { priority: i32::MAX, ..Listen::default() };
+    let first = Listen { priority: priority::FIRST, ..Listen::default() };
     first.intercept(async |request: AgentRequest, next| {
         let (session, turn) = (request.session.clone(), request.turn);
         let settled = next.pass(request).await?;

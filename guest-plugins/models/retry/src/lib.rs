@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cordis_sdk::{
     Result,
-    events::{self, Listen},
+    events::{self, Listen, priority},
     harness::{AgentRequest, Fault, Model, PerConversation, RequestError, Retry, llm},
     log, random,
 };
@@ -51,7 +51,7 @@ async fn apply(config: Config) -> Result<()> {
     let (config, progress) = (Rc::new(config), PerConversation::<Progress>::new()?);
     if !config.fallback.is_empty() {
         let progress = progress.clone();
-        let early = Listen { priority: 100, ..Listen::default() };
+        let early = Listen { priority: priority::POLICY, ..Listen::default() };
         early.intercept(async move |mut request: AgentRequest, next| {
             let model =
                 progress.with(|now| now.fallback.clone().filter(|_| now.turn == request.turn));

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use cordis_sdk::{
     Result, Value,
-    events::{self, Listen, Next},
+    events::{self, Listen, Next, priority},
     harness::{
         self, ApprovalPreview, ApprovalRequest, ApprovalWarning, Change, CheckedCall, Decision,
         PreExecute, Preview, note, set_note,
@@ -50,7 +50,7 @@ thread_local! {
 
 async fn apply(config: Config) -> Result<()> {
     // Last, so that nobody is asked about a call that another policy would deny anyway.
-    let last = Listen { priority: i32::MIN, ..Listen::default() };
+    let last = Listen { priority: priority::LAST, ..Listen::default() };
     TOOLS.set(config.tools);
     last.intercept(vet)?;
     // In place, since a restart would cancel the approvals that are waiting.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cordis_sdk::{
     Error, Result,
-    events::{self, Listen},
+    events::{self, Listen, priority},
     fs,
     harness::{AgentRequest, ApprovalRequest, CheckedCall, Decision, PreExecute},
     paths,
@@ -56,7 +56,7 @@ async fn apply(Config { deny, allow }: Config) -> Result<()> {
         }
     })?;
     // Before any front end.
-    let early = Listen { priority: 100, ..Listen::default() };
+    let early = Listen { priority: priority::POLICY, ..Listen::default() };
     early.answer(async move |ApprovalRequest { call, warning, .. }| {
         let workspace = fs::workspace();
         let call = resolved(&call, &workspace, &allow).await;

@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 
 use cordis_sdk::{
     Offer, Result,
-    events::Listen,
+    events::{Listen, priority},
     fail,
     harness::{self, PostExecute},
     random, text,
@@ -53,7 +53,7 @@ async fn apply(Config { page_bytes }: Config) -> Result<()> {
     let kept = Rc::new(RefCell::new(VecDeque::<Kept>::new()));
     let keeper = kept.clone();
     // First, so that it keeps what all the other listeners have made of the result.
-    let first = Listen { priority: i32::MAX, ..Listen::default() };
+    let first = Listen { priority: priority::FIRST, ..Listen::default() };
     first.intercept(async move |result: PostExecute, next| {
         let mut result = next.run(&result).await?;
         if result.call.name != TOOL
