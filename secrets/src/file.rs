@@ -3,12 +3,19 @@
 /// How much of a file's start [`holds_secrets`] needs. A chain of certificates may come before a key.
 pub const HEAD_BYTES: usize = 64 << 10;
 
+/// How much of a file's start [`starts_like_key`] needs.
+pub const START_BYTES: usize = 64;
+
 /// A `.env` file with one of these words in its name is meant to be shared.
 const EXAMPLE_WORDS: [&str; 10] = [
     "example", "examples", "sample", "template", "tmpl", "tpl", "dist", "default", "defaults",
     "schema",
 ];
 const KEY_EXTENSIONS: [&str; 6] = ["pem", "key", "p8", "ppk", "asc", "priv"];
+/// What a key is also saved or backed up as.
+const PLAIN_EXTENSIONS: [&str; 6] = ["txt", "json", "bak", "backup", "old", "orig"];
+/// The first value in the JSON file of a Google Cloud key.
+const SERVICE_ACCOUNT: &[u8] = b"\"service_account\"";
 /// Files that hold a key in a binary form.
 const KEY_STORES: [&str; 3] = ["p12", "pfx", "jks"];
 /// What the name of a key with no extension usually has in it.
@@ -40,6 +47,21 @@ pub fn may_hold_secrets(name: &str) -> bool {
         }
 }
 
+/// Whether a file of this name could be a key, although the name does not say so.
+pub fn could_be_key(name: &str) -> bool {
+    name.rsplit_once('.').is_none_or(|(_, extension)| PLAIN_EXTENSIONS.contains(&extension))
+}
+
+/// Whether a file that starts with these [`START_BYTES`] could hold a key, so that more is worth reading.
+pub fn starts_like_key(start: &[u8]) -> bool {
+    let marks = [&b"-----BEGIN "[..], b"Bag Attributes", b"PuTTY-User-Key", SERVICE_ACCOUNT];
+    marks.iter().any(|mark| contains(start, mark))
+}
+
+fn contains(bytes: &[u8], part: &[u8]) -> bool {
+    bytes.windows(part.len()).any(|window| window == part)
+}
+
 /// Whether the file at `path`, which starts with `head`, holds secrets. Source code that has a key
 /// somewhere inside it does not count: that key is masked by its shape.
 pub fn holds_secrets(path: &str, head: &[u8]) -> bool {
@@ -49,7 +71,9 @@ pub fn holds_secrets(path: &str, head: &[u8]) -> bool {
     let head = &head[..head.len().min(HEAD_BYTES)];
     let is_pem = KEY_EXTENSIONS.contains(&extension)
         || head.starts_with(b"-----BEGIN ")
-        || head.starts_with(b"Bag Attributes");
+        || head.starts_with(b"Bag Attributes")
+        || (head.starts_with(b"{")
+            && contains(&head[..head.len().min(START_BYTES)], SERVICE_ACCOUNT));
     is_env_file(name)
         || KEY_STORES.contains(&extension)
         || head.starts_with(b"PuTTY-User-Key-File-")

@@ -55,7 +55,8 @@ fn marker(text: &str, label: usize) -> Option<Marker> {
 
 /// The range of each line in `within`. A line ends at a line break, or at `\n` as JSON writes one.
 fn lines(text: &str, within: Range<usize>) -> impl DoubleEndedIterator<Item = Range<usize>> {
-    let part = text.get(within).unwrap_or_default();
+    // Two markers can share their dashes, and then nothing lies between them.
+    let part = &text[within.start.min(within.end)..within.end];
     let pieces = part.split('\n').flat_map(|line| line.split("\\n").collect::<Vec<_>>());
     pieces.map(move |piece| {
         let start = piece.as_ptr().addr() - text.as_ptr().addr();

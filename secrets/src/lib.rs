@@ -12,7 +12,10 @@ mod values;
 use std::ops::Range;
 
 pub use self::{
-    file::{HEAD_BYTES, holds_secrets, is_env_file, may_hold_secrets},
+    file::{
+        HEAD_BYTES, START_BYTES, could_be_key, holds_secrets, is_env_file, may_hold_secrets,
+        starts_like_key,
+    },
     set::ValueSet,
     values::values,
 };

@@ -3,6 +3,8 @@
 //! `.env` has no standard. Docker, the shell and each library read quotes, escapes and comments in
 //! their own way, and skip different lines. So this takes every reading of a value that it can.
 
+use percent_encoding::percent_decode_str;
+
 use crate::file::is_env_file;
 
 /// A value this long is taken for a secret whatever its name is.
@@ -10,13 +12,27 @@ const LONG: usize = 12;
 /// One this long is, if its name says so and it is no plain word or number.
 const SHORT: usize = 8;
 const SECRET_WORDS: [&str; 6] = ["PASS", "PWD", "SECRET", "KEY", "TOKEN", "SALT"];
+/// How the names of settings end whose values are also written in code, as `AWS_REGION`'s is.
+const SETTING_WORDS: &str = "BACKEND BUCKET DOMAIN DRIVER ENDPOINT ENGINE ENV ENVIRONMENT HOST IMAGE \
+    LANG LEVEL LOCALE MODEL MODULE NAME PREFIX REGION TIMEZONE TZ URI URL VERSION ZONE";
 
-/// The secrets in `text`, which is the content of the file `name`. They may repeat.
+/// The secrets in `text`, which is the content of the file `name`, as programs print them. They may repeat.
 pub fn values(name: &str, text: &str) -> Vec<String> {
+    if text.contains('\0') {
+        // PowerShell saves UTF-16, which has a NUL beside each letter, in the file and in what `cat` prints.
+        let narrow = values(name, text.replace('\0', "").trim_start_matches('\u{fffd}'));
+        let wide = |value: &str| value.chars().map(String::from).collect::<Vec<_>>().join("\0");
+        return narrow.into_iter().flat_map(|value| [wide(&value), value]).collect();
+    }
     let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
     if !is_env_file(name) {
-        let is_body = |line: &&str| line.len() >= LONG && !line.contains([' ', '-']);
-        return lines.filter(is_body).map(String::from).collect();
+        let is_body = |line: &&str| line.len() >= LONG && !line.contains([' ', '-', '"']);
+        // In JSON, a key's lines are parted by `\n`.
+        return lines
+            .flat_map(|line| line.split("\\n"))
+            .filter(is_body)
+            .map(String::from)
+            .collect();
     }
     let (mut found, mut open) = (Vec::new(), None);
     for line in lines {
@@ -37,11 +53,30 @@ pub fn values(name: &str, text: &str) -> Vec<String> {
             let parts = reading.split("\\n").filter(|part| !part.contains("-----"));
             found.extend(parts.filter(|part| is_secret(&name, part)));
             found.extend(password_in_url(reading).filter(|password| is_secret("PASS", password)));
+            found.extend(secret_fields(reading));
         }
     }
-    let unescaped =
-        |value: &str| value.replace("\\\"", "\"").replace("\\$", "$").replace("\\\\", "\\");
-    found.into_iter().flat_map(|value| [value.to_owned(), unescaped(value)]).collect()
+    found.into_iter().flat_map(spellings).filter(|value| value.len() >= SHORT).collect()
+}
+
+/// `value` as it is written, as a parser reads it, and as a program prints it in quotes.
+fn spellings(value: &str) -> [String; 5] {
+    let parsed = value.replace("\\\"", "\"").replace("\\$", "$").replace("\\\\", "\\");
+    let decoded = percent_decode_str(value).decode_utf8_lossy().into_owned();
+    let quoted = value.replace('\\', "\\\\");
+    [value.to_owned(), parsed, decoded, quoted.replace('"', "\\\""), quoted]
+}
+
+/// The secrets among the fields of a connection string, a query or a JSON object.
+fn secret_fields(value: &str) -> impl Iterator<Item = &str> {
+    const QUOTES: [char; 4] = [' ', '"', '\'', '\\'];
+    value.split([';', '&', '?', ',', '{', '}']).filter_map(|field| {
+        let (name, value) = field.split_once(['=', ':'])?;
+        let (name, value) =
+            (name.trim_matches(QUOTES).to_ascii_uppercase(), value.trim_matches(QUOTES));
+        (has_secret_word(&name) && !value.contains("-----") && is_secret(&name, value))
+            .then_some(value)
+    })
 }
 
 /// Splits `NAME=value`, `export NAME = value` or `NAME: value`.
@@ -75,17 +110,34 @@ fn password_in_url(value: &str) -> Option<&str> {
 /// `name` is in capitals.
 fn is_secret(name: &str, value: &str) -> bool {
     let is_reference = value.starts_with("${") || value.starts_with("$(");
-    if value.len() < SHORT || is_reference || is_bare_origin(value) {
+    if value.len() < SHORT || is_reference || is_bare_origin(value) || is_setting(name, value) {
         return false;
     }
     let names_location = ["PATH", "FILE", "DIR"].iter().any(|end| name.ends_with(end));
-    if names_location || !SECRET_WORDS.iter().any(|word| name.contains(word)) {
+    if names_location || !has_secret_word(name) {
         let is_path = ["/", "./", "../", "~/", "$"].iter().any(|start| value.starts_with(start));
         return value.len() >= LONG && (!is_path || name.is_empty());
     }
     let is_plain = value.bytes().all(|byte| byte.is_ascii_lowercase())
         || value.bytes().all(|byte| byte.is_ascii_digit());
     value.len() >= LONG || !is_plain
+}
+
+fn has_secret_word(name: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// Whether `name` is that of a setting, and `value` has only words and short numbers in it.
+fn is_setting(name: &str, value: &str) -> bool {
+    let is_word = |run: &str| {
+        let capitals = run.bytes().skip(1).filter(u8::is_ascii_uppercase).count();
+        let is_letters = run.bytes().all(|byte| byte.is_ascii_alphabetic());
+        run.len() <= 5 || (is_letters && run.len() <= 14 && capitals <= 1)
+    };
+    SETTING_WORDS.split_whitespace().any(|word| name.ends_with(word))
+        && !["PASS", "PWD", "SECRET"].iter().any(|word| name.contains(word))
+        && !value.contains(['@', '?', '=', ';'])
+        && value.split(['.', '-', '_', '/', ':']).all(is_word)
 }
 
 /// Whether `value` only says where a server is, as `http://localhost:3000` does.

@@ -186,3 +186,65 @@ fn the_web_token_is_printed_only_on_a_terminal() {
     assert!(!file.exists());
     world.on_terminal(&["web", "--port", "0"]).expect("/?token=");
 }
+
+/// What `command` prints, with `#` for the mask.
+fn output(world: &World, command: &str) -> String {
+    let printed = world.call("bash", bash(command).1).ok().stdout;
+    printed.replace(&mask(), "#").replace("\n[exit code: 0]\n", "")
+}
+
+#[test]
+fn a_value_that_has_been_masked_does_not_become_public_through_git_add() {
+    if !have("git", &["--version"]) {
+        return;
+    }
+    let world = World::new();
+    world.write(".env", format!("A={VALUE}\nB=noted-by-1-release\n"));
+    world.write("conf.py", format!("{VALUE} noted-by-1-release\n"));
+    assert_eq!(output(&world, "head -n 1 .env"), "A=#");
+    let stored = include_str!("../fixtures/private-value-v1.txt").trim();
+    world.write(&format!("../home/{stored}"), "");
+    output(&world, "git init -q && git add conf.py");
+    assert_eq!(output(&world, "cat conf.py"), "# #");
+}
+
+#[test]
+fn a_value_is_masked_in_each_form_that_programs_print_and_a_setting_is_not() {
+    let world = World::new();
+    let lines = [
+        r#"A_PASSWORD="ab\"cd8dk2Lm0pQ""#,
+        "DB=Server=db;User Id=sa;Password=Ad0Pw9x77k;",
+        r#"OAUTH={"client_id": "app", "client_secret": "Zx81kd93jf"}"#,
+        "DATABASE_URL=postgres://app:p%40ssW0rd9@db/app",
+        "HOOK_URL=https://hooks.example/services/T01/h7Kq2mZp9Xw4",
+        "AWS_REGION=ap-southeast-2",
+        "TZ=America/New_York",
+        "CACHE_KEY_PREFIX=user_cache",
+        "API_URL=http://localhost:3000/api/v1",
+    ];
+    world.write(".env", lines.join("\n"));
+    let wide = format!("\u{feff}W={VALUE}\r\n");
+    world.write("win.env", wide.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let secrets = format!(r#"ab\\"cd8dk2Lm0pQ Ad0Pw9x77k Zx81kd93jf p@ssW0rd9 {VALUE}"#);
+    let settings = "ap-southeast-2 America/New_York user_cache http://localhost:3000/api/v1";
+    assert_eq!(
+        output(&world, &format!("echo '{secrets} {settings}'")),
+        format!("# # # # # {settings}")
+    );
+    assert_eq!(output(&world, "grep HOOK .env"), "HOOK_URL=#");
+    assert_has(&output(&world, "cat win.env"), "#");
+}
+
+#[test]
+fn a_key_is_known_by_its_content_under_a_plain_name() {
+    let account = json!({ "type": "service_account", "private_key": key() }).to_string();
+    let files = [("ci/deploy", key()), ("server.key.bak", key()), ("app-1f2e.json", account)];
+    for (name, content) in files {
+        let world = World::new();
+        world.write(name, content);
+        assert_eq!(output(&world, &format!("echo {}", KEY_LINES[1])), "#", "{name}");
+    }
+    // Two markers that share their dashes.
+    let markers = "-----BEGIN PRIVATE KEY-----BEGIN PRIVATE KEY-----";
+    assert_eq!(output(&World::new(), &format!("echo 'x{markers}'")), format!("x{markers}"));
+}

@@ -12,6 +12,8 @@ use cordis_sdk::{
 };
 use cordis_secrets::ValueSet;
 
+use crate::seen;
+
 /// How much is read of one file, and of all files together.
 const MAX_FILE: u32 = 1 << 20;
 const MAX_TOTAL: usize = 32 << 20;
@@ -71,7 +73,14 @@ impl KnownValues {
         if !new.is_empty() {
             let new: Vec<String> = new.into_iter().map(String::from).collect();
             let tracked = fs::tracked(".".into(), new.clone()).await?;
-            self.is_public.extend(new.into_iter().zip(tracked));
+            for (value, is_tracked) in new.into_iter().zip(tracked) {
+                // It is masked now either way, so a full disk must not withhold the text.
+                if !is_tracked && let Err(error) = seen::note_private(&value).await {
+                    log!(Debug, "cannot note that a value is private: {}", error.message());
+                }
+                let is_public = is_tracked && !seen::was_private(&value).await?;
+                self.is_public.insert(value, is_public);
+            }
         }
         found.retain(|range| self.is_public.get(&text[range.clone()]) != Some(&true));
         Ok(found)

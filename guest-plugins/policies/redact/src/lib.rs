@@ -4,12 +4,13 @@
 mod known;
 mod masker;
 mod reads;
+mod seen;
 
 use std::rc::Rc;
 
 use cordis_sdk::{
     Result, Value,
-    events::{self, Listen},
+    events::{self, Listen, priority},
     fs,
     harness::{Decision, PostExecute, PreAppend, PreExecute},
 };
@@ -26,7 +27,7 @@ cordis_sdk::plugin!(apply, {
     "description": "Keeps secrets from the model and the log",
     "grants": {
         "guard": ["tools/pre-execute", "tools/post-execute", "approval/warning", "session/pre-append"],
-        "fs": [{ "path": "$workspace", "hideSecrets": true }],
+        "fs": [{ "path": "$workspace", "hideSecrets": true }, { "path": "$home/private-values", "access": "write" }],
         "env": "$config.env",
     },
     "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "10m", "calls": 4096 },
@@ -56,7 +57,7 @@ async fn apply(Config { patterns, env }: Config) -> Result<()> {
     fs::resolve(".".into()).await?;
     let (masker, reads) = (Rc::new(Masker::new(&patterns, &env)?), ApprovedReads::new()?);
     let (results, approved) = (masker.clone(), reads.clone());
-    let early = Listen { priority: 1000, ..Listen::default() };
+    let early = Listen { priority: priority::REDACTION, ..Listen::default() };
     early.intercept(async move |mut result: PostExecute, next| {
         if approved.take(&result.call) {
             return next.pass(result).await;
@@ -70,7 +71,7 @@ async fn apply(Config { patterns, env }: Config) -> Result<()> {
         }
         Ok(result)
     })?;
-    let first = Listen { priority: i32::MAX, ..Listen::default() };
+    let first = Listen { priority: priority::FIRST, ..Listen::default() };
     first.intercept(async move |event: PreAppend, next| {
         let mut event = next.pass(event).await?;
         let (mut data, mut texts) = (serde_json::from_str::<Value>(event.data.get())?, Vec::new());

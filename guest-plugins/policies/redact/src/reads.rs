@@ -6,7 +6,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use cordis_sdk::{
     Result, context,
-    events::{Listen, Next},
+    events::{Listen, Next, priority},
     fs,
     harness::{ApprovalWarning, CheckedCall, Danger, Decision, PreExecute},
     paths,
@@ -34,7 +34,7 @@ impl ApprovedReads {
         let reads = Self(Rc::default());
         let stages = reads.0.clone();
         // First, since only one answer counts.
-        let first = Listen { priority: i32::MAX, ..Listen::default() };
+        let first = Listen { priority: priority::FIRST, ..Listen::default() };
         first.answer(async move |ApprovalWarning { call }| {
             let mut stages = stages.borrow_mut();
             let Some(stage) = key(&call).and_then(|key| stages.get_mut(&key)) else {

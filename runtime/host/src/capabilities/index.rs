@@ -8,19 +8,22 @@ use std::{
     fs::{self, Metadata, Permissions},
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant, SystemTime},
 };
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rayon::prelude::*;
+use rustix::fs::{Mode, OFlags};
 
 /// How many folders are searched for secrets, nearest first.
 const MAX_SECRET_FOLDERS: usize = 20_000;
 /// A walk for secrets is repeated only after this many times its own duration, unless a tool has
 /// written since. So even in a large tree it takes a small share of the time.
 const PAUSE_FACTOR: u32 = 50;
+/// A folder with more files than this that could be keys holds data, and they are not opened.
+const MAX_POSSIBLE_KEYS: usize = 64;
 /// Fewer folders than this are not worth another thread.
 const PARALLEL: usize = 256;
 /// A folder that has one of these in it belongs to a package manager or a compiler.
@@ -47,6 +50,9 @@ struct Listing {
     folders: Vec<OsString>,
     /// The files whose name suggests secrets.
     candidates: Vec<OsString>,
+    /// The other files that could be keys, and those of them that start like one.
+    possible_keys: Vec<OsString>,
+    likely_keys: OnceLock<Vec<OsString>>,
     has_dot_git: bool,
     is_git_directory: bool,
     is_generated: bool,
@@ -87,7 +93,7 @@ impl Index {
         found
     }
 
-    /// The files under `root` whose names suggest that they hold secrets.
+    /// The files under `root` whose name or start suggests that they hold secrets.
     pub fn secret_candidates(&self, root: &Path) -> Vec<PathBuf> {
         let tree = self.tree(root);
         let (mut tree, began) = (tree.lock(), Instant::now());
@@ -100,7 +106,8 @@ impl Index {
             (!listing.is_generated || folder == root) && !GENERATED_NAMES.iter().any(|n| name == *n)
         });
         let files = |(folder, listing): &(PathBuf, Arc<Listing>)| {
-            listing.candidates.iter().map(|name| folder.join(name)).collect::<Vec<_>>()
+            let names = listing.candidates.iter().chain(listing.likely_keys(folder));
+            names.map(|name| folder.join(name)).collect::<Vec<_>>()
         };
         let candidates: Vec<PathBuf> = walked.iter().flat_map(files).collect();
         tree.listings.extend(walked);
@@ -179,8 +186,27 @@ impl Listing {
                 listing.folders.push(name);
             } else if cordis_secrets::may_hold_secrets(&text) {
                 listing.candidates.push(name);
+            } else if cordis_secrets::could_be_key(&text)
+                && item.file_type().is_ok_and(|kind| kind.is_file())
+            {
+                listing.possible_keys.push(name);
             }
         }
+        if listing.possible_keys.len() > MAX_POSSIBLE_KEYS {
+            listing.possible_keys = Vec::new();
+        }
         Some(Self { is_git_directory: has_head && has_objects, ..listing })
+    }
+
+    fn likely_keys(&self, folder: &Path) -> &[OsString] {
+        let starts_like_key = |name: &&OsString| {
+            let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let mut start = [0; cordis_secrets::START_BYTES];
+            rustix::fs::open(folder.join(name), flags, Mode::empty())
+                .and_then(|file| rustix::io::read(file, &mut start))
+                .is_ok_and(|length| cordis_secrets::starts_like_key(&start[..length]))
+        };
+        self.likely_keys
+            .get_or_init(|| self.possible_keys.iter().filter(starts_like_key).cloned().collect())
     }
 }

@@ -14,9 +14,6 @@ use rustix::fs::OFlags;
 use super::{Kind, Metadata, place::Place};
 use crate::capabilities::{Machine, git::Git};
 
-/// Enough of a file to tell that it is no key.
-const GLANCE: usize = 64;
-
 fn name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
 }
@@ -27,10 +24,8 @@ pub(super) fn is_secret(path: &Path, file: &File) -> io::Result<bool> {
         let mut head = vec![0; length];
         file.read_at(&mut head, 0).map(|read| (head.truncate(read), head).1)
     };
-    let mut start = head(GLANCE)?;
-    if cordis_secrets::may_hold_secrets(name(path))
-        || start.windows(5).any(|part| part == b"-----" || part == b"Bag A")
-    {
+    let mut start = head(cordis_secrets::START_BYTES)?;
+    if cordis_secrets::may_hold_secrets(name(path)) || cordis_secrets::starts_like_key(&start) {
         start = head(cordis_secrets::HEAD_BYTES)?;
     }
     Ok(cordis_secrets::holds_secrets(name(path), &start))

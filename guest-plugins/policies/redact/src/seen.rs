@@ -1,0 +1,29 @@
+//! Remembers across runs which values were in no tracked file when they first turned up.
+//!
+//! Without this, `git add` of a file that has a secret in it would make the secret public at the
+//! next start. Each value is an empty file, named by its SHA-256.
+
+use cordis_sdk::{Result, fs};
+use sha2::{Digest, Sha256};
+
+/// The folder's name is the version of the format.
+const VERSION: &str = "v1";
+
+/// None if the config has taken away the grant to write.
+fn path(value: &str) -> Option<String> {
+    let folder = fs::folders().into_iter().find(|folder| folder.writable)?;
+    Some(format!("{}/{VERSION}/{:x}", folder.path, Sha256::digest(value)))
+}
+
+pub async fn was_private(value: &str) -> Result<bool> {
+    let Some(path) = path(value) else { return Ok(false) };
+    Ok(fs::stat(path).await?.is_some())
+}
+
+pub async fn note_private(value: &str) -> Result<()> {
+    let Some(path) = path(value) else { return Ok(()) };
+    if !was_private(value).await? {
+        fs::replace(path, Vec::new(), None).await?;
+    }
+    Ok(())
+}
