@@ -287,10 +287,40 @@ fn a_history_that_a_command_removes_can_be_brought_back() {
             let log = as_user(
                 &world,
                 &format!(
-                    "rm -rf .git; {recovery} -q; git fsck --strict && git log --format=%s%d && git status -s"
+                    "rm -rf .git; {recovery}; git fsck --strict && git log --format=%s%d && git status -s"
                 ),
             );
             assert_eq!(log, "second (HEAD -> main)\nfirst (side)\n", "{method}: {loss}");
         }
+    }
+}
+
+#[test]
+fn one_command_brings_back_submodules_work_trees_the_index_and_private_excludes() {
+    for method in sandboxes() {
+        let world = repository(method);
+        as_user(
+            &world,
+            "git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add $PWD/../lib lib
+             git commit -qm lib; git worktree add -q tree; printf 'tree\\nmine\\n' > .git/info/exclude
+             touch mine staged; git add staged",
+        );
+        let said = bash(&world, "rm -rf .git");
+        let recovery = said.split_once("and run: ").unwrap().1.split_once(']').unwrap().0;
+        let status = "git status -s && git -C lib status -s && git -C tree branch --show-current";
+        assert_eq!(as_user(&world, &format!("{recovery} && {status}")), "A  staged\ntree\n");
+    }
+}
+
+#[test]
+fn a_removed_hook_is_reported_and_a_moved_repository_is_not() {
+    for method in sandboxes() {
+        let world = repository(method);
+        as_user(
+            &world,
+            "git clone -q . x; mkdir h; echo 'exit 1' > h/pre-commit; git config core.hooksPath h",
+        );
+        assert_eq!(bash(&world, "mv x y"), "[exit code: 0]\n");
+        assert_has(&bash(&world, "rm -r h"), "as they were removed: h/pre-commit.");
     }
 }

@@ -9,7 +9,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -22,8 +22,11 @@ use crate::capabilities::{Home, home::create_private, index::settled_stamp};
 /// A copy that has not been used for this long is deleted.
 const KEPT_DAYS: u64 = 30;
 /// What is copied beside the objects. Nothing is ever removed from these in the copy.
-const METADATA: [&str; 10] = [
+const METADATA: [&str; 13] = [
     "HEAD",
+    "index",
+    "info/exclude",
+    "worktrees",
     "config",
     "packed-refs",
     "shallow",
@@ -40,7 +43,34 @@ const MAX_DEPTH: usize = 32;
 pub(super) struct History {
     /// The repository's own Git directory.
     source: PathBuf,
+    /// That of `source` before the command. It stays the same when the folder is moved.
+    inode: Option<u64>,
     copy: PathBuf,
+}
+
+/// History that a repository no longer has.
+pub(super) struct Loss {
+    source: PathBuf,
+    kept: PathBuf,
+}
+
+/// Tells how to bring all of it back, in one command: a repository is unusable without its submodules.
+pub(super) fn notice(losses: &[Loss]) -> Option<String> {
+    let quote = |path: &Path| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
+    let restore = |Loss { source, kept }: &Loss| {
+        let parent = source.parent().unwrap_or(source);
+        format!("mkdir -p {} && cp -R {} {}", quote(parent), quote(kept), quote(source))
+    };
+    let sources: Vec<_> = losses.iter().map(|loss| loss.source.to_string_lossy()).collect();
+    (!losses.is_empty()).then(|| {
+        format!(
+            "The history in {} was removed or damaged. A copy from before that is kept for \
+             {KEPT_DAYS} days, where only the user can reach it. To bring it back, move away what is \
+             left there, and run: {}",
+            sources.join(" and "),
+            losses.iter().map(restore).collect::<Vec<_>>().join(" && ")
+        )
+    })
 }
 
 impl History {
@@ -49,14 +79,14 @@ impl History {
             source.iter().rfind(|part| *part != ".git").unwrap_or_default().to_string_lossy();
         let digest = Sha256::digest(source.as_os_str().as_bytes());
         let copy = home.data.join("git/history").join(format!("{project:.40}-{digest:.12x}"));
-        Self { source: source.into(), copy }
+        Self { source: source.into(), inode: inode(source), copy }
     }
 
-    /// Brings the copy up to date. Returns a notice if it first had to be rescued.
-    pub fn update(&self, git: &Git) -> io::Result<Option<String>> {
+    /// Brings the copy up to date. Returns what the repository has lost since the last update.
+    pub fn update(&self, git: &Git) -> io::Result<Option<Loss>> {
         let changed = self.changed_folders();
         let is_incomplete = self.lacks_objects(&changed);
-        let notice = is_incomplete.then(|| self.set_aside(git)).flatten();
+        let loss = is_incomplete.then(|| self.set_aside(git, &self.source)).flatten();
         if !self.copy.exists() {
             self.copy.parent().map(delete_old_copies);
             ["objects", "refs"]
@@ -68,13 +98,18 @@ impl History {
         }
         METADATA.iter().try_for_each(|name| self.copy_changed(name.as_ref(), 0))?;
         File::open(&self.copy)?.set_modified(SystemTime::now())?;
-        Ok(notice)
+        Ok(loss)
     }
 
-    /// Sets the copy aside if the repository has lost anything. Returns a notice if it has lost history.
-    pub fn rescue(&self, git: &Git) -> Option<String> {
+    /// Sets the copy aside if the repository has lost any file. Returns a loss only if history has
+    /// gone with it. `present` lists the Git directories that there are now, in case it was moved.
+    pub fn rescue(&self, git: &Git, present: impl Fn() -> BTreeSet<PathBuf>) -> Option<Loss> {
         let is_whole = ["HEAD", "refs"].iter().all(|name| self.source.join(name).exists());
-        (!is_whole || self.lacks_objects(&self.changed_folders())).then(|| self.set_aside(git))?
+        if is_whole && !self.lacks_objects(&self.changed_folders()) {
+            return None;
+        }
+        let moved = present().into_iter().find(|directory| inode(directory) == self.inode);
+        self.set_aside(git, moved.as_ref().unwrap_or(&self.source))
     }
 
     /// The folders under `objects` that may differ. The copy of one that has been linked in full has
@@ -138,8 +173,9 @@ impl History {
         time.filter(|_| to.exists()).map_or(Ok(()), |time| File::open(to)?.set_modified(time))
     }
 
-    /// Gives the copy a name of its own, under which no later update touches it.
-    fn set_aside(&self, git: &Git) -> Option<String> {
+    /// Gives the copy a name of its own, under which no later update touches it. Returns a loss if the
+    /// repository, which is now at `current`, lacks any of the copy's branches or tags.
+    fn set_aside(&self, git: &Git, current: &Path) -> Option<Loss> {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let mut name = self.copy.clone().into_os_string();
         name.push(format!("-{time}"));
@@ -156,18 +192,15 @@ impl History {
             let commits = ["rev-list", "--quiet", "--stdin"];
             let objects =
                 ["rev-list", "--quiet", "--stdin", "--objects", "--missing=allow-promisor"];
-            let works = |walk: &[&str]| in_repository(&self.source, walk, &tips).is_some();
+            let works = |walk: &[&str]| in_repository(current, walk, &tips).is_some();
             tips.is_empty() || (works(&commits) && works(&objects))
         };
-        (!tips.is_some_and(is_intact)).then(|| {
-            let (source, kept) = (self.source.display(), kept.display());
-            format!(
-                "The history in {source} was removed or damaged. A copy from before that is kept for \
-                 {KEPT_DAYS} days, where only the user can reach it. To bring it back, move away what is \
-                 left of that folder, and run: cp -R '{kept}' '{source}' && git reset"
-            )
-        })
+        (!tips.is_some_and(is_intact)).then(|| Loss { source: self.source.clone(), kept })
     }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().map(|found| found.ino())
 }
 
 fn names(folder: &Path) -> BTreeSet<OsString> {

@@ -87,13 +87,13 @@ impl Guard {
         let (files, directories) =
             self.walk().record(&self.machine.index.repositories(&path), &path);
         let baseline = lock.join(files)?;
-        let mut histories = Vec::new();
+        let (mut histories, mut losses) = (Vec::new(), Vec::new());
         for directory in
             directories.iter().filter(|directory| self.area.root_of(directory).is_some())
         {
             let history = History::of(&self.machine.home, directory);
             match history.update(&self.git) {
-                Ok(notice) => self.notices.extend(notice),
+                Ok(loss) => losses.extend(loss),
                 Err(error) => self.notices.push(format!(
                     "The history in {} could not be copied, so it cannot be recovered if it is deleted: {error}",
                     directory.display()
@@ -101,6 +101,7 @@ impl Guard {
             }
             histories.push(history);
         }
+        self.notices.extend(history::notice(&losses));
         Ok(Root { path, baseline, histories })
     }
 
@@ -122,7 +123,10 @@ impl Guard {
             let lock = baseline.store.lock();
             let notices = self.repair(&path, &baseline.files, true);
             self.notices.extend(notices);
-            self.notices.extend(histories.iter().filter_map(|history| history.rescue(&self.git)));
+            let present = || self.walk().record(&self.machine.index.repositories(&path), &path).1;
+            let losses: Vec<_> =
+                histories.iter().filter_map(|history| history.rescue(&self.git, present)).collect();
+            self.notices.extend(history::notice(&losses));
             if let Err(error) = lock.and_then(|lock| lock.leave(baseline)) {
                 tracing::warn!("cannot close the record of Git's files: {error}");
             }
@@ -144,7 +148,7 @@ impl Guard {
         let mut repair = Repair::new(self, before, is_final);
         let repositories = self.machine.index.repositories(root);
         self.walk().visit(&repositories, root, before, &mut |path, role| repair.file(path, role));
-        repair.notices
+        repair.into_notices()
     }
 }
 

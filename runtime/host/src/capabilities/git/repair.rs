@@ -1,7 +1,7 @@
 //! Compares one of Git's files with the baseline, and puts back what is not harmless.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs::Permissions,
     io::{self, Write},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
@@ -29,12 +29,26 @@ pub(super) struct Repair<'a> {
     /// Whether the tool has stopped. Until then it may be in the middle of a rebase or of removing a
     /// repository, so what has gone is not put back.
     is_final: bool,
-    pub notices: Vec<String>,
+    notices: Vec<String>,
+    /// The hooks that have gone from the work tree.
+    removed: BTreeSet<String>,
 }
 
 impl<'a> Repair<'a> {
     pub fn new(guard: &'a Guard, before: &'a Files, is_final: bool) -> Self {
-        Self { guard, before, is_final, notices: Vec::new() }
+        Self { guard, before, is_final, notices: Vec::new(), removed: BTreeSet::new() }
+    }
+
+    pub fn into_notices(mut self) -> Vec<String> {
+        if !self.removed.is_empty() {
+            let more = if self.removed.len() > NAMED { " and more" } else { "" };
+            let named: Vec<_> = self.removed.into_iter().take(NAMED).collect();
+            self.notices.push(format!(
+                "Git no longer runs these hooks, as they were removed: {}{more}. Only the user can put them back.",
+                named.join(", ")
+            ));
+        }
+        self.notices
     }
 
     pub fn file(&mut self, path: &Path, role: Role) {
@@ -43,8 +57,21 @@ impl<'a> Repair<'a> {
         if old == now.as_ref() {
             return;
         }
-        let Some((wanted, what)) = self.judge(path, role, old, now.as_ref()) else { return };
         let shown = path.strip_prefix(&self.guard.machine.workspace).unwrap_or(path).display();
+        let Some((wanted, what)) = self.judge(path, role, old, now.as_ref()) else {
+            let was_hook = role == Role::Program
+                && matches!(old, Some(Content::File { .. } | Content::Link(_)));
+            if self.is_final && was_hook && now.is_none() {
+                self.removed.insert(shown.to_string());
+            }
+            return;
+        };
+        let advice = if path.iter().any(|part| part == ".git") {
+            ""
+        } else {
+            " If a merge or a checkout made it, Git now shows the file as changed: keep it out of \
+             commits, and ask the user to run `git restore` on it."
+        };
         let copy = match &now {
             Some(Content::File { bytes, .. }) => self.keep_copy(path, bytes),
             _ => None,
@@ -52,7 +79,7 @@ impl<'a> Repair<'a> {
         self.notices.push(match put(root, path, wanted.as_ref()) {
             Ok(()) => format!(
                 "Undid {what} {shown}, because Git could run it outside the sandbox. Only the user can \
-                 make that change, while no command or job is running.{}",
+                 make that change, while no command or job is running.{advice}{}",
                 copy.map(|copy| format!(" The undone version is {}", copy.display())).unwrap_or_default()
             ),
             Err(error) => format!(
