@@ -104,3 +104,20 @@ fn the_model_on_the_command_line_goes_first_and_is_remembered() {
         hosted.requests().iter().map(|request| request.json()["model"].clone()).eq(["big", "big"])
     );
 }
+
+#[test]
+fn the_flags_move_the_conversation_that_they_name_and_not_one_that_is_resumed_later() {
+    let (private, hosted) = (model(), model());
+    let (world, url) = (World::new(), hosted.url("/v1"));
+    world.run(&["run", "--base-url", &private.url("/v1"), "--model", "m", "confidential"]).ok();
+    let id = world.id();
+    let flags = ["serve", "--base-url", &url, "--model", "big"];
+    world.run_with(&flags, "public\n").ok();
+    for more in [&["--continue"][..], &[]] {
+        let chat = world.run_with(&[&flags, more].concat(), &format!("/resume {id}\nmore\n"));
+        assert_has(&chat.stderr, "was given to");
+    }
+    assert_eq!(counts([&private, &hosted]), [1, 1]);
+    world.run_with(&[&flags[..], &["--resume", &id]].concat(), "more\n").ok();
+    assert_eq!(counts([&private, &hosted]), [1, 2]);
+}

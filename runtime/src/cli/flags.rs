@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::args::{Agent, Layers, Model, Mount, Server, Sessions, Tool};
 use cordis_host::{
     capabilities::Home,
-    loader::{Base, CONFIG, Override, Patch, Profile, Sources},
+    loader::{Base, CONFIG, Override, Patch, Sources},
 };
 
 /// The id of the entry that talks to the user.
@@ -132,18 +132,18 @@ impl Tool {
 }
 
 impl Model {
+    fn is_chosen(&self) -> bool {
+        self.base_url.is_some() || self.model.is_some()
+    }
+
     fn overrides(self) -> impl Iterator<Item = Override> {
         let llm = |flag, key, value: Option<String>| {
             Some(Override { names: &MODELS, ..set(flag, "llm", key, value)? })
         };
-        let is_chosen = self.base_url.is_some() || self.model.is_some();
+        let is_chosen = self.is_chosen();
         let overrides = [
             // The model on the command line goes before the one that is first in the file.
-            set("--model", "router", "chosen", is_chosen.then_some("llm")).map(|o| Override {
-                names: &["builtin:llm-router"],
-                is_optional: true,
-                ..o
-            }),
+            set_in_router("--model", "chosen", is_chosen.then_some("llm")),
             set("--max-steps", "loop", "maxSteps", self.max_steps),
             // The file's key was meant for the file's endpoint.
             llm("--base-url", "baseUrl", self.base_url).map(|o| Override {
@@ -160,7 +160,9 @@ impl Model {
 
 impl Agent {
     pub fn sources(self, config: Option<PathBuf>, home: &Home) -> Sources {
+        let moves_resumed = self.model.is_chosen() && (self.resume.is_some() || self.r#continue);
         let overrides = [
+            set_in_router("--model", "overrideFirst", moves_resumed.then_some(true)),
             set("--resume", FRONT_END, "resume", self.resume),
             set("--continue", FRONT_END, "continue", self.r#continue.then_some(true)),
             set("--preset", FRONT_END, "preset", self.preset),
@@ -182,6 +184,16 @@ impl Agent {
         sources.overrides.extend(set("--json", FRONT_END, "json", json.then_some(true)));
         sources
     }
+}
+
+/// A config need not have the built-in router.
+fn set_in_router(
+    flag: &'static str,
+    key: &'static str,
+    value: Option<impl Into<Value>>,
+) -> Option<Override> {
+    let plain = set(flag, "router", key, value)?;
+    Some(Override { names: &["builtin:llm-router"], is_optional: true, ..plain })
 }
 
 fn set(

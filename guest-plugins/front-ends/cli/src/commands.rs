@@ -117,7 +117,7 @@ pub async fn run(chat: &Chat, command: &str, argument: &str) -> Result<()> {
 }
 
 /// Runs `work` in the realms that the next turn will have.
-async fn inside<T: 'static>(
+pub async fn inside<T: 'static>(
     chat: &Chat,
     work: impl Future<Output = Result<T>> + 'static,
 ) -> Result<T> {

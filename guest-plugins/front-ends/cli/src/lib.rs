@@ -66,7 +66,14 @@ async fn apply(config: Config) -> Result<()> {
 /// Returns the exit code.
 async fn main(chat: &Chat, config: Config) -> Result<u8> {
     match lifecycle::kept() {
-        None => chat.begin(config.resume, config.r#continue).await?,
+        None => {
+            chat.begin(config.resume, config.r#continue).await?;
+            if chat.current().is_some() && config.prompt.is_none() {
+                // This ties --model to the resumed conversation, and not to one that /resume opens
+                // first. If the model is down, the first turn says so.
+                let _ = commands::inside(chat, cordis_sdk::harness::llm::models()).await;
+            }
+        }
         Some(_) if config.prompt.is_some() => fail!("the turn was interrupted by a restart"),
         Some(session) => chat.come_back(serde_json::from_str(&session)?).await,
     }

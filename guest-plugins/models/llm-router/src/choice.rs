@@ -13,7 +13,7 @@ use cordis_sdk::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    SESSIONS,
+    Config, SESSIONS,
     providers::{Provider, refusal},
 };
 
@@ -35,16 +35,17 @@ struct Choice {
 #[derive(Default, Serialize, Deserialize)]
 struct Choices {
     by_realm: BTreeMap<String, Choice>,
+    /// The conversation that the program began with.
+    first: Option<String>,
 }
 
 thread_local! {
     static CHOICES: RefCell<Choices> = RefCell::default();
-    /// The entry that the config's `chosen` names.
-    static CONFIGURED: RefCell<Option<String>> = RefCell::default();
+    static CONFIG: RefCell<Config> = RefCell::default();
 }
 
-pub fn start(chosen: Option<String>) -> Result<()> {
-    CONFIGURED.set(chosen);
+pub fn start(config: Config) -> Result<()> {
+    CONFIG.set(config);
     CHOICES.set(
         lifecycle::kept().as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default(),
     );
@@ -104,7 +105,7 @@ async fn chosen(all: &[Provider], first: &Provider, realms: &[String]) -> Result
     let mut keys = realms.iter().rev().map(String::as_str).chain(is_usual.then_some(EVERYWHERE));
     let latest =
         CHOICES.with_borrow(|choices| keys.find_map(|key| choices.by_realm.get(key).cloned()));
-    let configured = CONFIGURED.with_borrow(Clone::clone).filter(|_| is_usual);
+    let configured = CONFIG.with_borrow(|config| config.chosen.clone()).filter(|_| is_usual);
     let configured =
         configured.map(|id| match all.iter().find(|provider| provider.entry.id == id) {
             Some(provider) => {
@@ -112,10 +113,10 @@ async fn chosen(all: &[Provider], first: &Provider, realms: &[String]) -> Result
             }
             None => Err(refusal(&format!("`chosen` names `{id}`, which is no model's entry"), all)),
         });
-    if latest.is_none() && configured.is_some() {
+    let Some(session) = harness::root() else { return latest.map(Ok).or(configured).transpose() };
+    if is_resumed_by_flag(&session)? && latest.is_none() && configured.is_some() {
         return configured.transpose();
     }
-    let Some(session) = harness::root() else { return Ok(latest) };
     if let Some(noted) = in_log(note(&session, MODEL_NOTE)).await? {
         return Ok(Some(noted));
     }
@@ -123,7 +124,21 @@ async fn chosen(all: &[Provider], first: &Provider, realms: &[String]) -> Result
     if latest.is_some() && in_log(has_asked(&session)).await? {
         return Ok(configured.transpose()?.or(Some(Choice::of(first, None))));
     }
-    Ok(latest)
+    latest.map(Ok).or(configured).transpose()
+}
+
+/// Whether the command line named this conversation together with the model.
+fn is_resumed_by_flag(session: &str) -> Result<bool> {
+    if !CONFIG.with_borrow(|config| config.override_first) {
+        return Ok(false);
+    }
+    CHOICES.with_borrow_mut(|choices| {
+        if choices.first.is_none() {
+            choices.first = Some(session.into());
+            lifecycle::keep(&serde_json::to_string(choices)?);
+        }
+        Ok(choices.first.as_deref() == Some(session))
+    })
 }
 
 /// Gives the call's conversation to `provider`, and also the new conversations in its innermost realm.

@@ -26,15 +26,18 @@ provide!(llm_registry, Router);
 
 const SESSIONS: &str = "cordis:harness/sessions";
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// The entry that gets every conversation, whichever model that had before. --model and --base-url set it.
+    /// The entry that gets each conversation for which no model has been named. --model and --base-url set it.
     chosen: Option<String>,
+    /// Whether `chosen` also gets the first conversation that is used, whichever model that had.
+    /// --resume and --continue set it.
+    override_first: bool,
 }
 
-async fn apply(Config { chosen }: Config) -> Result<()> {
-    choice::start(chosen)
+async fn apply(config: Config) -> Result<()> {
+    choice::start(config)
 }
 
 #[derive(Deserialize)]
