@@ -35,7 +35,11 @@ const RUNS: [&str; 27] = [
     "x=( a $( @ ) )",
     "echo a # a comment\n@",
 ];
-const SPELLINGS: [&str; 18] = [
+const SPELLINGS: [&str; 22] = [
+    "git -C . push",
+    "git --no-pager -c a.b=c push",
+    "flock lock git push",
+    "xargs git push",
     "git push",
     "git   push",
     "CI=1 git push",

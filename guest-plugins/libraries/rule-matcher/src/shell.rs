@@ -8,8 +8,10 @@ const MAX_DEPTH: usize = 100;
 /// How many brackets are tried as the end of one substitution.
 const MAX_ENDS: usize = 32;
 /// These run their arguments as a command, after options of their own.
-const WRAPPERS: &str = "builtin command doas env exec find ionice nice nohup parallel setsid stdbuf \
-    sudo time timeout watch xargs";
+const WRAPPERS: &str = "builtin busybox chronic chrt command doas env exec find flock ionice nice nohup \
+    parallel setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs";
+/// These add arguments to the command that they run.
+const FEEDERS: &str = "parallel xargs";
 /// A wrapper has no more options than this before its command.
 const MAX_OPTIONS: usize = 32;
 /// These run the text of an argument, or of their input.
@@ -20,7 +22,8 @@ const SHELLS: &str = "bash dash eval ksh sh su trap zsh";
 pub struct Unparsed(pub String);
 
 /// Each command that `line` could run, as its unquoted words with one space between them. A command
-/// is also listed as it reads without a wrapper such as `sudo`, and without its program's folder.
+/// is also listed as it reads without a wrapper such as `sudo`, without its program's folder, and
+/// without the options before its subcommand, as in `git -C app push`.
 pub fn commands(line: &str) -> Result<Vec<String>, Unparsed> {
     let mut finder = Finder::default();
     finder.line(line)?;
@@ -62,7 +65,19 @@ fn parse(line: &str) -> Result<Vec<Node>, Unparsed> {
     if nesting(line) > MAX_NESTING {
         return Err(Unparsed("it is nested too deeply".into()));
     }
-    rable::parse(line, false).map_err(|error| Unparsed(error.to_string()))
+    // The line may turn on `extglob`, which changes what parses.
+    let parsed = rable::parse(line, false).or_else(|error| rable::parse(line, true).or(Err(error)));
+    parsed.map_err(|error| Unparsed(error.to_string()))
+}
+
+/// Each tail of `arguments` that could start with the subcommand. Which options take a value is
+/// not known, so any word that follows an option may be either.
+fn after_options(arguments: &[String]) -> impl Iterator<Item = &[String]> {
+    let is_option = |at: usize| arguments[at].starts_with('-');
+    (1..arguments.len().min(MAX_OPTIONS))
+        .take_while(move |&at| is_option(at - 1) || (at > 1 && is_option(at - 2)))
+        .filter(move |&at| !is_option(at))
+        .map(|at| &arguments[at..])
 }
 
 /// A word without its quotes and escapes. Expansions stay as they are written.
@@ -187,11 +202,18 @@ impl Finder {
     fn command(&mut self, words: &[String], redirects: &[Node]) -> Result<(), Unparsed> {
         let program = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();
         let is_wrapped = words.first().is_some_and(|first| is_in(WRAPPERS, &program(first)));
+        let is_fed = words.first().is_some_and(|first| is_in(FEEDERS, &program(first)));
         for start in 0..words.len().min(if is_wrapped { MAX_OPTIONS } else { 1 }) {
             let (name, arguments) = (program(&words[start]), &words[start + 1..]);
             self.found.push(words[start..].join(" "));
             if name != words[start] {
                 self.found.push([&[name.clone()], arguments].concat().join(" "));
+            }
+            for rest in after_options(arguments) {
+                self.found.push(format!("{name} {}", rest.join(" ")));
+            }
+            if is_fed {
+                self.found.push(format!("{name} {} {{}}", arguments.join(" ")).replace("  ", " "));
             }
             if is_in(SHELLS, &name) {
                 self.scripts(&name, arguments, redirects)?;
