@@ -120,6 +120,17 @@ fn a_log_that_is_deleted_while_it_is_open_is_stored_again_and_one_that_is_cut_fa
 }
 
 #[test]
+fn a_log_that_is_deleted_after_its_last_event_is_stored_again_on_close() {
+    let world = World::new().calling(&[]);
+    let mut chat = world.start(&["serve"]);
+    chat.say("first").expect("done");
+    chat.say("/help").expect("Leave, as Ctrl-D does");
+    fs::remove_file(&world.logs()[0]).unwrap();
+    chat.say("/new").expect("is stored again").expect("starts a new conversation");
+    assert_eq!(world.logged("user/message", "content"), ["first"]);
+}
+
+#[test]
 fn a_read_error_is_not_taken_for_damage() {
     let mut world = World::new().calling(&[]);
     world.run_with(&["run"], &"long ".repeat(400_000)).ok();

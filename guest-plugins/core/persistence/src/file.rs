@@ -116,6 +116,12 @@ impl LogFile {
         Ok(())
     }
 
+    /// The last sync. It runs even if nothing is new, as the log may have been deleted since.
+    pub async fn close(&self) -> Result<()> {
+        let is_deleted = fs::stat(self.path.clone()).await?.is_none();
+        if is_deleted { self.store_again().await } else { self.sync().await }
+    }
+
     /// An open file takes writes even after it has been deleted or replaced, so its path is checked too.
     async fn sync_and_verify(&self) -> Result<()> {
         let (file, size) = (self.file(), self.size.get());

@@ -89,7 +89,7 @@ impl provide::log_store::Guest for Store {
 
     async fn close(session: String) -> Result<()> {
         match OPEN.with_borrow_mut(|open| open.remove(&session)) {
-            Some(file) => file.sync().await,
+            Some(file) => file.close().await,
             None => Ok(()),
         }
     }

@@ -41,15 +41,26 @@ impl Write {
     pub async fn plan(self, seen: &Seen) -> Result<Plan> {
         let Self { file_path: path, content } = self;
         let old = current(&path, seen).await?;
-        let (new, verb) = match &old {
-            None => (content, "Created"),
+        let (mut verb, mut note) = ("Replaced", "");
+        let new = match &old {
+            None => {
+                verb = "Created";
+                content
+            }
+            Some(_) if content.starts_with(BOM) => content,
             // The model was not shown the line ends, so it keeps them unless it writes its own.
-            Some(_) if content.contains('\r') || content.starts_with(BOM) => (content, "Replaced"),
+            Some((old, _)) if content.contains('\r') => {
+                [if old.stored.starts_with(BOM) { BOM } else { "" }, &content].concat()
+            }
             Some((old, _)) => {
-                (old.replace(std::slice::from_ref(&(0..old.plain.len())), &content), "Replaced")
+                let new = old.replace(std::slice::from_ref(&(0..old.plain.len())), &content);
+                if new.contains("\r\n") {
+                    note = " Its CRLF line ends were kept. A command can change them.";
+                }
+                new
             }
         };
-        Ok(Plan { report: format!("{verb} {path} ({} bytes).", new.len()), path, old, new })
+        Ok(Plan { report: format!("{verb} {path} ({} bytes).{note}", new.len()), path, old, new })
     }
 }
 
