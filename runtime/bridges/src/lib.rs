@@ -4,9 +4,9 @@
 //! A server injects nothing, and finds each provider as it calls. So a reload of the agent does not
 //! cost it its connections.
 
-mod desk;
+mod approvals;
 pub mod expose;
-mod gate;
+mod local_server;
 mod mcp;
 pub mod terminal;
 mod tools;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::desk::{Ask, Asked};
+use super::approvals::{Ask, Asked};
 use cordis_host::wasm::Service;
 use cordis_kernel::{Call, Result};
 

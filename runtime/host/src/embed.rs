@@ -118,7 +118,8 @@ impl Runtime {
         function: &str,
         arguments: Vec<Val>,
     ) -> kernel::Result<Option<Val>> {
-        wasm::call(&self.kernel.outside(), service, function, Arguments::Values(arguments)).await
+        wasm::call(&self.kernel.embedder_call(), service, function, Arguments::Values(arguments))
+            .await
     }
 
     /// Calls `listener` with the payload of each `emit` and `parallel` of `event`, in order.
@@ -170,7 +171,7 @@ impl Runtime {
 
     /// Begins a call from which to dispatch events, as in `runtime.events().emit(name, payload)`.
     pub fn events(&self) -> Entered {
-        self.kernel.outside()
+        self.kernel.embedder_call()
     }
 
     /// Cancels all calls, and unloads every plugin.

@@ -16,7 +16,7 @@ use super::{
 
 /// All the specs of a tree.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct SpecSet {
     entries: Vec<Arc<Spec>>,
     /// By age.
     children: BTreeMap<u64, Child>,
@@ -32,14 +32,14 @@ struct Child {
     ancestors: Vec<Id>,
 }
 
-impl Roster {
+impl SpecSet {
     /// The plan for these `entries` and as many of the children as fit with them. A child is never
     /// a reason to refuse the user's config.
     pub fn around(&self, entries: &[Arc<Spec>]) -> Result<(Self, Plan), Conflict> {
         let with = |children: &[&Child]| {
-            let mut roster = Self { entries: entries.to_vec(), ..Self::default() };
-            children.iter().for_each(|&child| roster.add(child.clone()));
-            roster.plan().map(|plan| (roster, plan))
+            let mut spec_set = Self { entries: entries.to_vec(), ..Self::default() };
+            children.iter().for_each(|&child| spec_set.add(child.clone()));
+            spec_set.plan().map(|plan| (spec_set, plan))
         };
         with(&self.children.values().collect::<Vec<_>>()).or_else(|_| {
             let mut fitting = Vec::new();
@@ -93,16 +93,17 @@ impl Roster {
 impl Tree {
     /// Commits these `entries`, with the children that fit them.
     pub fn enrol(&mut self, entries: &[Arc<Spec>]) -> Result<(), Conflict> {
-        let (roster, plan) = self.roster.around(entries)?;
-        self.roster = roster;
+        let (spec_set, plan) = self.spec_set.around(entries)?;
+        self.spec_set = spec_set;
         self.commit(plan);
         Ok(())
     }
 
     /// From the file's entry down to `parent`, if their family has room for one more.
     fn ancestors(&self, parent: &Id, limit: usize) -> Result<Vec<Id>> {
-        let above = self.roster.child(parent).map_or(&[][..], |parent| &parent.ancestors);
-        if self.roster.families.get(above.first().unwrap_or(parent)).copied().unwrap_or(0) >= limit
+        let above = self.spec_set.child(parent).map_or(&[][..], |parent| &parent.ancestors);
+        if self.spec_set.families.get(above.first().unwrap_or(parent)).copied().unwrap_or(0)
+            >= limit
         {
             return Err(Error::Limit(format!(
                 "`{parent}` is in a family of {limit} children (limits.children)"
@@ -121,11 +122,11 @@ impl Tree {
             let home =
                 ancestors.first().and_then(|head| self.wired(head)).map_or(spec, |head| &head.spec);
             self.append(wiring::plan_leaf((spec, home), self.providers()).map_err(refused)?);
-            self.roster.add(child);
+            self.spec_set.add(child);
             return Ok(());
         }
-        self.roster.add(child.clone());
-        let plan = self.roster.plan().map_err(refused).and_then(|plan| match ancestors.last() {
+        self.spec_set.add(child.clone());
+        let plan = self.spec_set.plan().map_err(refused).and_then(|plan| match ancestors.last() {
             // The restart would unmount the child, and so on for ever.
             Some(parent)
                 if self.affected_by(&plan).iter().any(|scope| ancestors.contains(scope.id())) =>
@@ -136,21 +137,21 @@ impl Tree {
             }
             _ => Ok(plan),
         });
-        let plan = plan.inspect_err(|_| _ = self.roster.remove(&spec.id))?;
+        let plan = plan.inspect_err(|_| _ = self.spec_set.remove(&spec.id))?;
         self.commit(plan);
         Ok(())
     }
 
     fn disown(&mut self, spec: &Arc<Spec>) {
-        if self.roster.child(&spec.id).is_none_or(|child| !Arc::ptr_eq(&child.spec, spec)) {
+        if self.spec_set.child(&spec.id).is_none_or(|child| !Arc::ptr_eq(&child.spec, spec)) {
             return;
         }
-        self.roster.remove(&spec.id);
+        self.spec_set.remove(&spec.id);
         if spec.exports.is_empty() {
             self.withdraw(&spec.id);
         } else {
             // It cannot fail, as the entries fit each other with no child at all.
-            let _ = self.enrol(&self.roster.entries.clone());
+            let _ = self.enrol(&self.spec_set.entries.clone());
         }
     }
 }
@@ -169,7 +170,7 @@ impl Call {
                 ancestors: tree.ancestors(scope.id(), scope.spec().bounds.children)?,
             })
         });
-        let _excuse = self.excuse();
+        let _pause = self.pause_timeout();
         adopted.inspect_err(|_| effect.forget())?;
         scope.kernel().arrival(&spec).await.inspect_err(|_| effect.forget())?;
         Ok(effect)

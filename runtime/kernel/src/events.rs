@@ -69,7 +69,7 @@ impl Call {
 
     /// Waits, for a while, until this plugin's listeners have handled their queues.
     pub async fn flush(&self) {
-        let _excuse = self.excuse();
+        let _pause = self.pause_timeout();
         let _ = timeout(PATIENCE, self.bus().flush(Some(self.scope()))).await;
     }
 
@@ -100,7 +100,7 @@ impl Call {
                 (listeners, holds)
             }))
         };
-        let _excuse = self.excuse();
+        let _pause = self.pause_timeout();
         let guards = match timeout(PATIENCE, scope.kernel().until(|tree| attempt(tree, true))).await
         {
             Ok(listeners) => listeners,

@@ -12,12 +12,12 @@ mod callback;
 mod children;
 mod config;
 mod effects;
+mod embedder;
 mod error;
 mod events;
+mod handoff;
 mod life;
 mod listener;
-mod outside;
-mod relay;
 mod scope;
 mod spec;
 mod status;
@@ -53,7 +53,7 @@ pub use self::{
     trace::{Record, TRACE},
     wiring::{Conflict, check},
 };
-use self::{bus::Bus, children::Roster, status::News, trace::Observers, tree::Tree};
+use self::{bus::Bus, children::SpecSet, status::StatusQueue, trace::Observers, tree::Tree};
 
 /// An entry's id.
 pub type Id = Arc<str>;
@@ -75,7 +75,7 @@ struct Shared {
     /// Notified after every change to `tree`.
     changed: Notify,
     bus: Bus,
-    news: News,
+    status_queue: StatusQueue,
     observers: Observers,
     near_timer: life::NearTimer,
     /// Set once the kernel is shutting down.
@@ -108,7 +108,7 @@ impl Kernel {
     /// On a conflict nothing changes. If the future is dropped, the old plugins keep running.
     pub async fn apply(&self, specs: Vec<Arc<Spec>>, drain: Duration) -> Result<(), Conflict> {
         let _applying = self.0.applying.lock().await;
-        let (_, plan) = self.0.tree.lock().roster.around(&specs)?;
+        let (_, plan) = self.0.tree.lock().spec_set.around(&specs)?;
         self.offer_configs(&plan).await;
         let draining = Draining(self, self.0.tree.lock().affected_by(&plan));
         let affected = &draining.1;
@@ -144,7 +144,7 @@ impl Kernel {
         drop(scopes);
         let _ = timeout(GRACE, self.0.bus.flush(None)).await;
         self.update(|tree| {
-            tree.roster = Roster::default();
+            tree.spec_set = SpecSet::default();
             tree.commit(wiring::Plan::new());
         });
         self.settled().await;

@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, relay, trace::Turn};
+use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, handoff, trace::Turn};
 
 /// A queue holds this many small events, or fewer large ones.
 const QUEUE_UNITS: u32 = 1024;
@@ -90,7 +90,7 @@ impl Listener {
             Err(_) if cause.was_caused_by_listener(self.id) => return Err(self.behind()),
             Err(_) => {
                 cause.refuse_deadlock(&self.scope)?;
-                let _excuse = cause.excuse();
+                let _pause = cause.pause_timeout();
                 let Ok(Ok(room)) =
                     timeout(STALL, self.room.clone().acquire_many_owned(units)).await
                 else {
@@ -110,7 +110,7 @@ impl Listener {
         drop(queue);
         if idle {
             // Not a task of the scope: it must outlive a crash, to empty the queue.
-            relay::spawn(self.clone().serve());
+            handoff::spawn(self.clone().serve());
         }
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Listener {
     pub async fn call(&self, caller: &Call, payload: Json, next: Option<Callback>) -> Result<Json> {
         if self.queue.lock().is_some() && !caller.was_caused_by_listener(self.id) {
             caller.refuse_deadlock(&self.scope)?;
-            let _excuse = caller.excuse();
+            let _pause = caller.pause_timeout();
             timeout(PATIENCE, self.flush()).await.map_err(|_| self.behind())?;
         }
         let call = caller.enter_listener(&self.scope, Some(self.id), true)?;

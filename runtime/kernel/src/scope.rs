@@ -16,8 +16,8 @@ use super::{
     call::InFlight,
     config::Config,
     effects::Ledger,
+    handoff,
     listener::Listener,
-    relay,
     tree::{Blame, Tree},
 };
 
@@ -125,7 +125,7 @@ impl Scope {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         // Boxed, as each future around it would otherwise have room for it twice.
         let task = self.0.dead.clone().run_until_cancelled_owned(Box::pin(task));
-        relay::spawn(self.0.tasks.track_future(task).map(drop));
+        handoff::spawn(self.0.tasks.track_future(task).map(drop));
     }
 
     /// Runs `work` on a thread that may block. It is never cancelled: the plugin's next life and a

@@ -81,7 +81,7 @@ pub struct Node {
 
 /// The changes that have yet to be emitted. None while no task is doing that.
 #[derive(Default)]
-pub(super) struct News(Mutex<Option<VecDeque<Status>>>);
+pub(super) struct StatusQueue(Mutex<Option<VecDeque<Status>>>);
 
 impl Kernel {
     /// Where the entry `id` stands, if it is enabled.
@@ -147,16 +147,16 @@ impl Kernel {
         if !self.0.bus.is_heard(CHANGED) {
             return;
         }
-        let mut news = self.0.news.0.lock();
-        if news.is_none() {
-            tokio::spawn(self.clone().emit_news());
+        let mut status_queue = self.0.status_queue.0.lock();
+        if status_queue.is_none() {
+            tokio::spawn(self.clone().emit_statuses());
         }
-        news.get_or_insert_default().push_back(change);
+        status_queue.get_or_insert_default().push_back(change);
     }
 
-    async fn emit_news(self) {
-        let call = self.outside();
-        while let Some(change) = super::listener::pop(&self.0.news.0) {
+    async fn emit_statuses(self) {
+        let call = self.embedder_call();
+        while let Some(change) = super::listener::pop(&self.0.status_queue.0) {
             // It fails only for a listener that has stalled, and has been crashed for it.
             let _ = call.emit(CHANGED, serde_json::json!(change).to_string().into()).await;
         }

@@ -10,8 +10,8 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     Error, Id, Json, Kernel, Scope, Spec, State, Status,
-    children::Roster,
-    life, relay,
+    children::SpecSet,
+    handoff, life,
     wiring::{Placed, Plan, Wired},
 };
 
@@ -24,14 +24,14 @@ const MAX_ERROR: usize = 4 << 10;
 
 #[derive(Default)]
 pub(super) struct Tree {
-    pub roster: Roster,
+    pub spec_set: SpecSet,
     fibers: HashMap<Id, Fiber>,
     /// The enabled entries that hold a `guard` grant.
     pub guards: Vec<Arc<Spec>>,
     /// The fibers that are loading, unloading or about to restart.
     moving: HashSet<Id>,
     /// The pending fibers that lack only optional providers. They go ahead once nothing else moves.
-    hopeful: HashSet<Id>,
+    awaiting_optional: HashSet<Id>,
     /// See [`Wired::fronts`].
     fronts: HashMap<String, Id>,
     /// The entries that export anything, in order.
@@ -359,8 +359,8 @@ impl Tree {
         for id in &touched {
             self.start(kernel, id, false);
         }
-        if !self.hopeful.is_empty() && !self.may_gain_provider() {
-            for id in std::mem::take(&mut self.hopeful) {
+        if !self.awaiting_optional.is_empty() && !self.may_gain_provider() {
+            for id in std::mem::take(&mut self.awaiting_optional) {
                 self.start(kernel, &id, true);
                 touched.push(id);
             }
@@ -422,7 +422,7 @@ impl Tree {
                 Scope::new(kernel.clone(), wanted.spec.clone(), wanted.providers.clone(), providers)
             }
             (None, Err(_)) if self.bind(wanted, true).is_ok() => {
-                self.hopeful.insert(id.clone());
+                self.awaiting_optional.insert(id.clone());
                 return;
             }
             (Some(Hold::Backoff), _) => {
@@ -437,7 +437,7 @@ impl Tree {
                 life.users.insert(id.clone());
             }
         }
-        relay::spawn(life::live(scope.clone()));
+        handoff::spawn(life::live(scope.clone()));
         let life =
             Life { scope, state: State::Loading, users: HashSet::new(), since: Instant::now() };
         self.fibers.entry(id.clone()).or_default().life = Some(life);

@@ -95,7 +95,7 @@ pub(super) async fn save(
     ensure!(Path::new(name).file_name() == Some(name.as_ref()), "`{name}` is not a plugin's name");
     let mut found = String::new();
     let find = async |kernel: &Kernel| {
-        found = SCRIPTS.call(&kernel.outside(), "find", [from.into(), name.into()]).await?;
+        found = SCRIPTS.call(&kernel.embedder_call(), "find", [from.into(), name.into()]).await?;
         Ok(0)
     };
     let sources =

@@ -17,7 +17,7 @@ pub(super) async fn call(
     arguments: Vec<String>,
 ) -> Result<u8> {
     let result =
-        wasm::call(&kernel.outside(), service, function, Arguments::Wave(arguments)).await?;
+        wasm::call(&kernel.embedder_call(), service, function, Arguments::Wave(arguments)).await?;
     if let Some(value) = &result {
         print(process, &(value.to_wave().map_err(|error| anyhow!("{error:#}"))? + "\n"))?;
     }
@@ -31,7 +31,7 @@ pub(super) async fn dispatch(
     event: &str,
     payload: Value,
 ) -> Result<u8> {
-    let (call, payload) = (kernel.outside(), payload.to_string().into());
+    let (call, payload) = (kernel.embedder_call(), payload.to_string().into());
     let answer = match mode {
         Dispatch::Emit => call.emit(event, payload).await.map(|()| None)?,
         Dispatch::Parallel => match call.parallel(event, payload).await {

@@ -18,16 +18,16 @@ use futures::{
 use crate::{CONFIG, go_on};
 
 /// One call's place in a line. The next may pass once this is dropped.
-struct Place {
+struct QueueTicket {
     ahead: Shared<Receiver<()>>,
     _held: Sender<()>,
 }
 
-fn line() -> impl Iterator<Item = Place> {
+fn line() -> impl Iterator<Item = QueueTicket> {
     let (_, mut last) = oneshot::channel();
     std::iter::repeat_with(move || {
         let (_held, behind) = oneshot::channel();
-        Place { ahead: mem::replace(&mut last, behind).shared(), _held }
+        QueueTicket { ahead: mem::replace(&mut last, behind).shared(), _held }
     })
 }
 
@@ -41,7 +41,12 @@ pub async fn run(session: &str, calls: &[Invocation], tools: &[Tool]) -> Result<
     Ok(())
 }
 
-async fn one(session: &str, call: &Invocation, start: Place, finish: Place) -> Result<()> {
+async fn one(
+    session: &str,
+    call: &Invocation,
+    start: QueueTicket,
+    finish: QueueTicket,
+) -> Result<()> {
     let _ = start.ahead.clone().await;
     go_on()?;
     record(session, "tool/call", call).await?;

@@ -43,7 +43,7 @@ thread_local! {
     /// The lock keeps each conversation's events in one order: in the store, here and on the bus.
     static LIVE: RefCell<BTreeMap<String, Arc<Mutex<Session>>>> = RefCell::default();
     /// Held to open or close a conversation, so that none is done twice at once.
-    static DOOR: Rc<Mutex<()>> = Rc::default();
+    static OPEN_CLOSE_LOCK: Rc<Mutex<()>> = Rc::default();
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
@@ -123,8 +123,8 @@ impl provide::sessions::Guest for Sessions {
         if is_live() {
             return Ok(());
         }
-        let door = DOOR.with(Rc::clone);
-        let _door = door.lock().await;
+        let lock = OPEN_CLOSE_LOCK.with(Rc::clone);
+        let _held = lock.lock().await;
         if is_live() {
             return Ok(());
         }
@@ -139,8 +139,8 @@ impl provide::sessions::Guest for Sessions {
     }
 
     async fn close(id: String) -> Result<()> {
-        let door = DOOR.with(Rc::clone);
-        let _door = door.lock().await;
+        let lock = OPEN_CLOSE_LOCK.with(Rc::clone);
+        let _held = lock.lock().await;
         let Ok(session) = live(&id).await else { return Ok(()) };
         if session.guard.is_some() {
             fail!("the conversation {id} is in the middle of a turn");

@@ -67,7 +67,7 @@ impl View {
             "request/start" if event.data::<Value>()?["aside"].is_null() => self.busy("thinking"),
             "request/start" => self.busy("summarising"),
             "user/message" => match event.data()? {
-                Said { content, source: Some(source) } => self.aside(&source, &content),
+                Said { content, source: Some(source) } => self.labelled(&source, &content),
                 Said { content, .. } if is_past => self.print(&format!("you> {content}\n")),
                 _ => {}
             },
@@ -94,7 +94,7 @@ impl View {
             "tool/call" => self.call("tool", event.data()?),
             "tool/result" => {
                 let Outcome { content, is_error, .. } = event.data()?;
-                self.aside(if is_error { "error" } else { "result" }, &content);
+                self.labelled(if is_error { "error" } else { "result" }, &content);
             }
             "compaction/prune" => self.notice("removed tool results from what the model sees"),
             "compaction/summary" => {
@@ -105,7 +105,7 @@ impl View {
             "turn/end" if is_past => {
                 let end: Value = event.data()?;
                 if let Some(reason) = end["reason"].as_str().filter(|&r| r != "completed") {
-                    self.aside(reason, end["error"].as_str().unwrap_or("the turn ended early"));
+                    self.labelled(reason, end["error"].as_str().unwrap_or("the turn ended early"));
                 }
                 self.report_usage();
             }
@@ -181,7 +181,7 @@ impl View {
 
     fn notice(&self, text: &str) {
         self.stream(Flow::Nothing, "");
-        if self.mode == Mode::Transcript { self.aside("note", text) } else { note(text) }
+        if self.mode == Mode::Transcript { self.labelled("note", text) } else { note(text) }
     }
 
     fn count(&self, more: Option<Usage>) {
@@ -214,7 +214,7 @@ impl View {
             Some(arguments.get("file_path")?.to_string())
         };
         let path = WRITERS.contains(&&*name).then(path).flatten();
-        self.aside(label, &format!("{name} {}", path.as_ref().unwrap_or(&arguments)));
+        self.labelled(label, &format!("{name} {}", path.as_ref().unwrap_or(&arguments)));
         self.busy(&name);
     }
 
@@ -235,7 +235,7 @@ impl View {
         write(self.channel(), style, &(start + text));
     }
 
-    fn aside(&self, label: &str, text: &str) {
+    fn labelled(&self, label: &str, text: &str) {
         let text = text.trim_end();
         let lines = text::start(text, PREVIEW_BYTES).split_inclusive('\n');
         let shown: String = lines.take(PREVIEW_LINES).collect();

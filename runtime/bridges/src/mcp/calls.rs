@@ -18,8 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::elicit;
 use crate::{
-    desk::{Asked, Desk},
-    gate,
+    approvals::{Approvals, Asked},
+    local_server,
     tools::{self, Outcome},
 };
 use cordis_kernel::{self as kernel, Error, Scope};
@@ -30,7 +30,7 @@ const CANNOT_ASK: &str = "denied: this call needs approval, and the client has n
     Allow the call with builtin:rules, or start the server with --yes";
 
 pub struct Calls {
-    desk: Arc<Desk>,
+    approvals: Arc<Approvals>,
     yes: bool,
     /// Since 2026-07-28 a server sends no requests. It returns its form with a key, and the client
     /// makes the call again with the answer. Meanwhile the call waits here, under that key.
@@ -51,7 +51,8 @@ struct Parked {
 
 impl Calls {
     pub fn new(scope: &Scope, yes: bool) -> kernel::Result<Arc<Self>> {
-        let calls = Arc::new(Self { desk: Desk::new(scope)?, yes, parked: Mutex::default() });
+        let calls =
+            Arc::new(Self { approvals: Approvals::new(scope)?, yes, parked: Mutex::default() });
         let leaving = calls.clone();
         scope.effect("parked calls", move || leaving.parked.lock().clear()).map(|_| calls)
     }
@@ -67,10 +68,11 @@ impl Calls {
 
     fn begin(&self, request: CallToolRequestParams) -> Result<Running, ErrorData> {
         let Some(key) = request.request_state else {
-            let (errand, asks) = self.desk.errand("").map_err(internal)?;
+            let (client_request, asks) = self.approvals.begin("").map_err(internal)?;
             let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
-            let outcome =
-                async move { tools::execute(errand.call(), &request.name, arguments).await };
+            let outcome = async move {
+                tools::execute(client_request.call(), &request.name, arguments).await
+            };
             return Ok(Running { outcome: outcome.boxed(), asks });
         };
         let expired =
@@ -86,8 +88,10 @@ impl Calls {
         running: Running,
         asked: Asked,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (key, form) =
-            (gate::secret().map_err(internal)?, elicit::form(&asked.ask).map_err(internal)?);
+        let (key, form) = (
+            local_server::secret().map_err(internal)?,
+            elicit::form(&asked.ask).map_err(internal)?,
+        );
         let (calls, expiring) = (self.clone(), key.clone());
         let expiry = tokio::spawn(
             sleep(PATIENCE).map(move |()| drop(calls.parked.lock().remove(&expiring))),

@@ -33,7 +33,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::remote;
-use cordis_host::capabilities::{Granted, http::Way, process::Server};
+use cordis_host::capabilities::{Granted, http::Route, process::Server};
 
 /// How long a server has to start, or to list its tools. A launcher may be downloading it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -60,7 +60,7 @@ pub struct Connection {
 pub struct Link {
     peer: Peer<RoleClient>,
     /// None for a program.
-    way: Option<Way>,
+    route: Option<Route>,
     /// Notified when the list of tools may be out of date.
     stale: Arc<Notify>,
 }
@@ -109,7 +109,7 @@ impl Target {
     ) -> Result<Connection> {
         let stale = Arc::new(Notify::new());
         let listener = Listener(stale.clone());
-        let (service, way, program) = match self {
+        let (service, route, program) = match self {
             Self::Program { program, args, env, folder } => {
                 let mut command = Command::new(program);
                 command.args(args).env_clear().envs(env).current_dir(folder);
@@ -129,19 +129,23 @@ impl Target {
                 }
             }
             Self::Url(url) => {
-                let way = Way::to(id, granted, url)?;
+                let route = Route::to(id, granted, url)?;
                 let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(way.credential.clone().into_iter().collect());
+                    .custom_headers(route.credential.clone().into_iter().collect());
                 let transport =
-                    StreamableHttpClientTransport::with_client(way.client.clone(), settings);
+                    StreamableHttpClientTransport::with_client(route.client.clone(), settings);
                 let service = listener.serve_with_lifecycle(transport, mode).await;
-                (service.map_err(|error| anyhow!(way.mask(error.to_string())))?, Some(way), None)
+                (
+                    service.map_err(|error| anyhow!(route.mask(error.to_string())))?,
+                    Some(route),
+                    None,
+                )
             }
         };
         // A cached list would hide both a change and the server's death.
         service.set_response_cache_config(ClientCacheConfig::disabled()).await;
         stale.notify_one();
-        let link = Arc::new(Link { peer: service.peer().clone(), way, stale });
+        let link = Arc::new(Link { peer: service.peer().clone(), route, stale });
         let watched = link.clone();
         let upkeep = async move {
             tokio::select! {
@@ -196,11 +200,11 @@ impl Link {
     }
 
     fn mask(&self, text: impl ToString) -> String {
-        self.way.iter().fold(text.to_string(), |text, way| way.mask(text))
+        self.route.iter().fold(text.to_string(), |text, route| route.mask(text))
     }
 
     async fn heartbeat(&self) {
-        while self.way.is_some() {
+        while self.route.is_some() {
             sleep(HEARTBEAT).await;
             self.stale.notify_one();
         }

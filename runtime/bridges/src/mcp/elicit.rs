@@ -4,7 +4,7 @@ use crate::terminal::escape_invisible;
 use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction};
 use serde_json::{Value, json};
 
-use crate::desk::{Approval, Ask, Asked, Change, Question};
+use crate::approvals::{Approval, Ask, Asked, Change, Question};
 
 pub fn form(ask: &Ask) -> serde_json::Result<ElicitRequestParams> {
     let (message, schema) = match ask {

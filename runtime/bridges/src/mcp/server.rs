@@ -27,7 +27,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::calls::{Calls, internal};
 use crate::{
-    gate::{self, Gate},
+    local_server::{self, LocalServer},
     tools::{self, TOOLS},
 };
 use cordis_host::{
@@ -46,14 +46,14 @@ const CALLS_PER_SESSION: usize = 256;
 struct Config {
     http: bool,
     #[serde(flatten)]
-    common: gate::Config,
+    common: local_server::Config,
 }
 
 fn manifest() -> Value {
     json!({
         "description": "Offers the tools to MCP clients",
         "skippable": true,
-        "config": gate::Config::schema(json!({ "http": { "type": "boolean", "default": false } })),
+        "config": local_server::Config::schema(json!({ "http": { "type": "boolean", "default": false } })),
         "grants": { "use": [TOOLS.0], "listen": ["tools/changed"], "guard": ["approval/request", "user/question"] },
     })
 }
@@ -82,14 +82,14 @@ fn start(scope: &Scope, config: &Config, machine: &Arc<Machine>) -> kernel::Resu
         notifier: OnceLock::new(),
     };
     if config.http {
-        // The gate has checked the host.
+        // `LocalServer` has checked the host.
         let settings = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
-            .with_max_request_body_bytes(gate::MAX_BODY)
+            .with_max_request_body_bytes(local_server::MAX_BODY)
             .with_cancellation_token(stopped);
         let sessions = Arc::new(LocalSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(session()), sessions, settings);
-        Gate::open(scope, machine, &config.common, "/mcp")?.serve(
+        LocalServer::open(scope, machine, &config.common, "/mcp")?.serve(
             scope,
             machine,
             Router::new().route_service("/mcp", service),

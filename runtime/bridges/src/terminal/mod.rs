@@ -1,11 +1,11 @@
 //! The user's terminal, or the pipes that stand in for it. All that the program shows goes through
 //! here, the log included, so that nothing can put a control sequence on the screen.
 
-mod aside;
 mod escape;
 mod input;
 mod output;
 mod screen;
+mod type_ahead;
 
 use std::{
     collections::VecDeque,
@@ -63,7 +63,7 @@ struct Typed {
     hold: Entered,
     interrupted: AtomicBool,
     /// Reads what is typed meanwhile.
-    aside: OnceLock<AbortOnDropHandle<io::Result<()>>>,
+    type_ahead: OnceLock<AbortOnDropHandle<io::Result<()>>>,
 }
 
 /// Counts as a question until it is dropped.
@@ -82,8 +82,8 @@ impl InputLine for Typed {
 
     fn peek(&self) -> BoxFuture<'_, String> {
         let console = &self.console;
-        let read = || tokio::spawn(console.clone().read_aside(self.prompt.clone()));
-        self.aside.get_or_init(|| AbortOnDropHandle::new(read()));
+        let read = || tokio::spawn(console.clone().read_type_ahead(self.prompt.clone()));
+        self.type_ahead.get_or_init(|| AbortOnDropHandle::new(read()));
         Box::pin(async {
             let mut unread = console.unread.subscribe();
             let waiting =
@@ -243,7 +243,7 @@ impl Console {
             && (is_editing || self.acting_on.lock().strong_count() > 0)
         {
             let _ = tcsetattr(io::stdin(), OptionalActions::Now, settings);
-            self.output.control(aside::STOP_PASTE_MARKS);
+            self.output.control(type_ahead::STOP_PASTE_MARKS);
             self.output.control("\n");
         }
         self.flush();
@@ -273,14 +273,14 @@ impl Console {
             }
             let text = unread?;
             if let Some(hold) = scope.hold() {
-                let (interrupted, aside) = Default::default();
+                let (interrupted, type_ahead) = Default::default();
                 let typed = Arc::new(Typed {
                     console: self.clone(),
                     text,
                     prompt: prompt.text,
                     hold,
                     interrupted,
-                    aside,
+                    type_ahead,
                 });
                 *self.acting_on.lock() = Arc::downgrade(&typed);
                 return Some(typed);

@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 
 use super::{Reply, State, Web, extract::Body};
 use crate::{
-    desk::{Approval, Ask, Asked, Question},
-    gate::{self, Problem},
+    approvals::{Approval, Ask, Asked, Question},
+    local_server::{self, Problem},
 };
 
 #[derive(Clone, Serialize, ToSchema)]
@@ -28,18 +28,18 @@ pub struct Waiting {
 }
 
 #[derive(Default)]
-pub struct Board(pub watch::Sender<BTreeMap<String, Waiting>>);
+pub struct PendingAsks(pub watch::Sender<BTreeMap<String, Waiting>>);
 
 /// Takes an ask off the board when it is dropped.
-struct Pin<'a>(&'a Board, String);
+struct Pin<'a>(&'a PendingAsks, String);
 
 impl Drop for Pin<'_> {
     fn drop(&mut self) {
-        self.0.0.send_if_modified(|board| board.remove(&self.1).is_some());
+        self.0.0.send_if_modified(|pending| pending.remove(&self.1).is_some());
     }
 }
 
-impl Board {
+impl PendingAsks {
     /// Those of one conversation or of all, oldest first.
     pub fn of(&self, conversation: Option<&str>) -> Vec<Waiting> {
         let is_wanted = |waiting: &&Waiting| {
@@ -53,10 +53,12 @@ impl Board {
     }
 
     async fn post(&self, Asked { ask, mut answer }: Asked) {
-        let (Ok(id), (sender, mut answers)) = (gate::secret(), mpsc::channel(1)) else { return };
+        let (Ok(id), (sender, mut answers)) = (local_server::secret(), mpsc::channel(1)) else {
+            return;
+        };
         let (_pin, since) = (Pin(self, id.clone()), std::time::Instant::now());
-        self.0.send_modify(|board| {
-            drop(board.insert(id.clone(), Waiting { id, ask, answer: sender, since }))
+        self.0.send_modify(|pending| {
+            drop(pending.insert(id.clone(), Waiting { id, ask, answer: sender, since }))
         });
         tokio::select! {
             Some(given) = answers.recv() => drop(answer.send(given)),
@@ -74,7 +76,7 @@ impl Web {
     ) -> T {
         let post = async |asked: Asked| {
             if let Some(asked) = asked.unless(self.yes) {
-                self.board.post(asked).await;
+                self.pending.post(asked).await;
             }
         };
         let posting = stream::poll_fn(|cx| asks.poll_recv(cx)).for_each_concurrent(None, post);
@@ -88,7 +90,7 @@ impl Web {
 /// List the approvals and questions that are waiting
 #[utoipa::path(get, path = "/api/asks", responses((status = 200, body = Vec<Waiting>)))]
 pub async fn waiting(web: State) -> Json<Vec<Waiting>> {
-    Json(web.board.of(None))
+    Json(web.pending.of(None))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -110,7 +112,7 @@ pub async fn answer(
     let over = || {
         Problem::new(StatusCode::NOT_FOUND, "this has been answered already, or is no longer asked")
     };
-    let waiting = web.board.0.borrow().get(&id).cloned().ok_or_else(over)?;
+    let waiting = web.pending.0.borrow().get(&id).cloned().ok_or_else(over)?;
     let answer = match (&waiting.ask, answer.as_str()) {
         (Ask::Question(_), _) | (Ask::Approval(_), "always") => answer.into(),
         (Ask::Approval(_), "yes" | "no") => (answer == "yes").into(),
@@ -121,7 +123,7 @@ pub async fn answer(
             ));
         }
     };
-    if !web.board.0.send_if_modified(|board| board.remove(&id).is_some()) {
+    if !web.pending.0.send_if_modified(|pending| pending.remove(&id).is_some()) {
         return Err(over());
     }
     waiting.answer.try_send(answer).map(|()| StatusCode::NO_CONTENT).map_err(|_| over())

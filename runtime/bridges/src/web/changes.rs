@@ -69,7 +69,7 @@ impl Web {
         conversation: Option<String>,
     ) -> BoxStream<'static, Event> {
         let web = self.clone();
-        each("asks", &self.board.0, false, move || json!(web.board.of(conversation.as_deref())))
+        each("asks", &self.pending.0, false, move || json!(web.pending.of(conversation.as_deref())))
     }
 
     pub(super) fn all_changes(self: &Arc<Self>) -> BoxStream<'static, Event> {

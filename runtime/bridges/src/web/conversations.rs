@@ -12,7 +12,7 @@ use super::{
     AGENTS, Reply, SESSIONS, State, Web,
     extract::{Body, Options},
 };
-use crate::gate::Problem;
+use crate::local_server::Problem;
 use cordis_kernel::Result;
 
 /// How many conversations are kept live. Each holds its history, a file and that file's lock.

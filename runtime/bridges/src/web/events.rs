@@ -27,13 +27,13 @@ use super::{
     extract::Options,
     log::{Head, Reader},
 };
-use crate::gate::Problem;
+use crate::local_server::Problem;
 use cordis_kernel::{Error, Result, Scope};
 
 const RING: usize = 32;
 
 #[derive(Clone)]
-enum News {
+enum Update {
     Logged(u64, Arc<str>),
     /// What went wrong outside the log.
     Failed(Arc<str>),
@@ -41,7 +41,7 @@ enum News {
 
 /// The ring of each conversation that someone is following.
 #[derive(Default)]
-pub struct Feeds(Mutex<HashMap<String, broadcast::Sender<News>>>);
+pub struct Feeds(Mutex<HashMap<String, broadcast::Sender<Update>>>);
 
 #[derive(Deserialize)]
 struct Logged {
@@ -55,7 +55,7 @@ impl Feeds {
         let own = feeds.clone();
         let listener = move |_, Logged { session, event }| {
             if let Ok(Head { seq, kind, .. }) = serde_json::from_str(event.get()) {
-                own.publish(&session, || News::Logged(seq, event.get().into()));
+                own.publish(&session, || Update::Logged(seq, event.get().into()));
                 if kind == "user/message" || kind == "turn/end" {
                     changes.conversations.send_replace(());
                 }
@@ -66,18 +66,18 @@ impl Feeds {
     }
 
     pub fn fail(&self, conversation: &str, error: &Error) {
-        self.publish(conversation, || News::Failed(error.to_string().into()));
+        self.publish(conversation, || Update::Failed(error.to_string().into()));
     }
 
-    fn publish(&self, conversation: &str, news: impl FnOnce() -> News) {
-        self.0.lock().get(conversation).map(|ring| ring.send(news()));
+    fn publish(&self, conversation: &str, update: impl FnOnce() -> Update) {
+        self.0.lock().get(conversation).map(|ring| ring.send(update()));
     }
 }
 
 struct Follower {
     web: Arc<Web>,
     reader: Reader,
-    live: broadcast::Receiver<News>,
+    live: broadcast::Receiver<Update>,
     /// The seq of the next event to send.
     next: u64,
     read: VecDeque<(u64, Arc<str>)>,
@@ -122,10 +122,12 @@ impl Follower {
                 return Some(failure(&error.to_string()));
             }
             match self.live.recv().await {
-                Ok(News::Logged(seq, _)) if seq < self.next => {}
-                Ok(News::Logged(seq, line)) if seq == self.next => self.read.push_back((seq, line)),
-                Ok(News::Logged(..)) | Err(RecvError::Lagged(_)) => self.reader.is_at_end = false,
-                Ok(News::Failed(error)) => return Some(failure(&error)),
+                Ok(Update::Logged(seq, _)) if seq < self.next => {}
+                Ok(Update::Logged(seq, line)) if seq == self.next => {
+                    self.read.push_back((seq, line))
+                }
+                Ok(Update::Logged(..)) | Err(RecvError::Lagged(_)) => self.reader.is_at_end = false,
+                Ok(Update::Failed(error)) => return Some(failure(&error)),
                 Err(RecvError::Closed) => return None,
             }
         }

@@ -7,7 +7,7 @@ use axum::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::gate::{Problem, too_large};
+use crate::local_server::{Problem, too_large};
 
 /// A JSON body, whatever its content type says. An empty one is `{}`.
 pub struct Body<T>(pub T);

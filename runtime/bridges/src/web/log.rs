@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{LOG_STORE, Web};
-use crate::gate::Problem;
+use crate::local_server::Problem;
 use cordis_kernel::{Error, Result};
 
 /// In bytes.

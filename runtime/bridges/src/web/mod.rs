@@ -23,10 +23,12 @@ use utoipa::openapi::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use self::{asks::Board, changes::Changes, conversations::Recent, events::Feeds, trace::Recorder};
+use self::{
+    asks::PendingAsks, changes::Changes, conversations::Recent, events::Feeds, trace::Recorder,
+};
 use super::{
-    desk::Desk,
-    gate::{self, Gate},
+    approvals::Approvals,
+    local_server::{self, LocalServer},
     tools::TOOLS,
 };
 use cordis_host::{
@@ -47,8 +49,8 @@ struct Web {
     scope: Scope,
     yes: bool,
     may_see_graph: bool,
-    desk: Arc<Desk>,
-    board: Board,
+    approvals: Arc<Approvals>,
+    pending: PendingAsks,
     changes: Arc<Changes>,
     feeds: Arc<Feeds>,
     recorder: Arc<Recorder>,
@@ -56,7 +58,7 @@ struct Web {
 }
 
 type State = axum::extract::State<Arc<Web>>;
-type Reply<T> = Result<T, gate::Problem>;
+type Reply<T> = Result<T, local_server::Problem>;
 
 /// Every other realm has a `/` in its name.
 fn is_conversation(realm: &str) -> bool {
@@ -67,7 +69,7 @@ fn manifest() -> Value {
     json!({
         "description": "The HTTP API and the page",
         "skippable": true,
-        "config": gate::Config::schema(json!({})),
+        "config": local_server::Config::schema(json!({})),
         "grants": {
             "graph": true,
             "use": [AGENTS.0, SESSIONS.0, LOG_STORE.0, TOOLS.0],
@@ -78,7 +80,7 @@ fn manifest() -> Value {
 }
 
 fn prepare(setting: Setting) -> anyhow::Result<Arc<dyn Plugin>> {
-    let (config, granted) = (setting.config::<gate::Config>()?, setting.granted);
+    let (config, granted) = (setting.config::<local_server::Config>()?, setting.granted);
     config.guard_token(&granted.machine);
     Ok(Arc::new(move |call: Call| {
         ready(start(call.scope(), &config, &granted.machine, granted.graph))
@@ -87,17 +89,17 @@ fn prepare(setting: Setting) -> anyhow::Result<Arc<dyn Plugin>> {
 
 fn start(
     scope: &Scope,
-    config: &gate::Config,
+    config: &local_server::Config,
     machine: &Machine,
     may_see_graph: bool,
 ) -> kernel::Result<()> {
-    let (gate, changes) = (Gate::open(scope, machine, config, "/")?, Changes::new(scope)?);
+    let (server, changes) = (LocalServer::open(scope, machine, config, "/")?, Changes::new(scope)?);
     let web = Web {
         scope: scope.clone(),
         yes: config.yes,
         may_see_graph,
-        desk: Desk::new(scope)?,
-        board: Board::default(),
+        approvals: Approvals::new(scope)?,
+        pending: PendingAsks::default(),
         feeds: Feeds::new(scope, changes.clone())?,
         recorder: if may_see_graph { Recorder::new(scope)? } else { Arc::default() },
         recent: Recent::default(),
@@ -111,8 +113,8 @@ fn start(
     let document = Arc::new(document);
     let routes = routes
         .route("/api/openapi.json", get(async move || Json(document)))
-        .merge(page::routes(gate.files()));
-    gate.serve(scope, machine, routes.with_state(Arc::new(web)))
+        .merge(page::routes(server.files()));
+    server.serve(scope, machine, routes.with_state(Arc::new(web)))
 }
 
 fn api() -> OpenApiRouter<Arc<Web>> {

@@ -9,7 +9,7 @@ use super::{
     Reply, State,
     extract::{Body, Options},
 };
-use crate::{gate::Problem, tools};
+use crate::{local_server::Problem, tools};
 
 #[derive(Serialize, ToSchema)]
 pub struct Tool {
@@ -66,8 +66,8 @@ pub async fn call(
     Options(Calling { approval }): Options<Calling>,
     Body(arguments): Body<Box<RawValue>>,
 ) -> Reply<Json<ToolResult>> {
-    let (errand, asks) = web.desk.errand("")?;
-    let work = tools::execute(errand.call(), &name, arguments.get().into());
+    let (client_request, asks) = web.approvals.begin("")?;
+    let work = tools::execute(client_request.call(), &name, arguments.get().into());
     let tools::Outcome { content, is_error } = if approval == Some(Consent::Ask) {
         web.attend(work, asks).await?
     } else {

@@ -19,7 +19,7 @@ use super::{
     Reply, SESSIONS, State, is_conversation,
     log::{Head, Reader},
 };
-use crate::gate::Problem;
+use crate::local_server::Problem;
 use cordis_host::wasm::Argument;
 use cordis_kernel::{Callback, Id, Record, Result, Scope};
 

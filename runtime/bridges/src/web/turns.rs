@@ -15,7 +15,7 @@ use super::{
     AGENTS, Reply, State,
     extract::{Body, Options},
 };
-use crate::gate::Problem;
+use crate::local_server::Problem;
 use cordis_kernel::Error;
 
 #[derive(Deserialize, ToSchema)]
@@ -84,12 +84,15 @@ pub async fn send(
 ) -> Reply<Response> {
     let (text, own) = (message.text()?, web.0.clone());
     web.open(&id).await?;
-    let ((errand, asks), (tell, ended)) = (web.desk.errand(&id)?, oneshot::channel());
+    let ((client_request, asks), (tell, ended)) = (web.approvals.begin(&id)?, oneshot::channel());
     let turn = async move {
-        let run =
-            AGENTS.call::<Returned, 2>(errand.call(), "run", [id.as_str().into(), text.into()]);
+        let run = AGENTS.call::<Returned, 2>(
+            client_request.call(),
+            "run",
+            [id.as_str().into(), text.into()],
+        );
         let end = own.attend(run, asks).await;
-        drop(errand);
+        drop(client_request);
         if let Err(error) = &end
             && *error != Error::Cancelled
         {
@@ -132,7 +135,7 @@ pub async fn steer(
 pub async fn cancel(web: State, Path(id): Path<String>) -> Reply<StatusCode> {
     // Cancel through our own requests before asking `agents`. During a reload, opening the
     // conversation waits until this turn ends, so asking `agents` first would deadlock.
-    web.desk.cancel(&id);
+    web.approvals.cancel(&id);
     web.open(&id).await?;
     AGENTS.call::<(), 1>(&*web.scope.begin()?, "cancel", [id.into()]).await?;
     Ok(StatusCode::NO_CONTENT)

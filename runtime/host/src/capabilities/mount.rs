@@ -44,7 +44,7 @@ async fn mount(
     });
     let effect = async {
         let call = ask(accessor, Wait::Working)?;
-        let _excuse = call.excuse();
+        let _pause = call.pause_timeout();
         let spec =
             call.cancellable(grant?.resolve(call.scope().id().clone(), entry, sponsor)).await??;
         call.mount(spec).await

@@ -149,7 +149,7 @@ impl terminal::HostWithStore<Sandbox> for Api {
         let flushed = async {
             let (terminal, call) =
                 (with(accessor, |s| s.terminal())?, ask(accessor, Wait::Working)?);
-            let _excuse = call.excuse();
+            let _pause = call.pause_timeout();
             call.cancellable(terminal.flushed()).await
         };
         reply(flushed.await)
@@ -163,7 +163,7 @@ impl terminal::HostWithStore<Sandbox> for Api {
         let answer = async {
             let (terminal, call) =
                 (with(accessor, |s| s.terminal())?, ask(accessor, Wait::Working)?);
-            let _excuse = call.excuse();
+            let _pause = call.pause_timeout();
             call.cancellable(terminal.ask(&details, &prompt)).await
         };
         reply(answer.await)

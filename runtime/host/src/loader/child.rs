@@ -15,7 +15,7 @@ use super::{
     inputs::Inputs,
     library::{self, BUILTIN, Binaries},
     resolve::Resolver,
-    yaml::{Node, Place},
+    yaml::{Location, Node},
 };
 use crate::{
     capabilities::{
@@ -75,7 +75,7 @@ impl Parent {
     }
 
     fn entry(&self, parent: &str, written: Value) -> Result<Entry> {
-        let place = Place::new("mount".into(), &self.resolver.machine.workspace);
+        let place = Location::new("mount".into(), &self.resolver.machine.workspace);
         let mut entry = Entry::parse(&Node::of(written, &place))?;
         entry.id = format!("{parent}/{}", entry.id);
         ensure!(!entry.disabled, "a child cannot be disabled");

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     groups::Placement,
     variables,
-    yaml::{Node, Place, Shape, convert},
+    yaml::{Location, Node, Shape, convert},
 };
 
 const KEYS: [&str; 12] = [
@@ -34,7 +34,7 @@ const KEYS: [&str; 12] = [
 /// Each field keeps its own place, as a patch may have replaced it.
 pub(super) struct Entry {
     pub id: String,
-    pub place: Place,
+    pub place: Location,
     pub name: Node,
     pub disabled: bool,
     /// All but `id` and `name`.
@@ -47,7 +47,7 @@ pub(super) struct Entry {
 
 impl Entry {
     /// An entry with nothing but a name.
-    pub fn named(name: &str, place: Place) -> Self {
+    pub fn named(name: &str, place: Location) -> Self {
         let (id, name) =
             (id_for(name), Node { place: place.clone(), shape: Shape::Value(name.into()) });
         let (disabled, fields, children, placement) = Default::default();

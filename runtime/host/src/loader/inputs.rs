@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use bytesize::ByteSize;
 use sha2::{Digest, Sha256};
 
-use super::yaml::{Node, Place, parse};
+use super::yaml::{Location, Node, parse};
 use crate::capabilities::folder::normalize;
 
 const MAX_YAML: ByteSize = ByteSize::mib(4);
@@ -71,6 +71,9 @@ impl Inputs {
             "with {}, the config and its includes are over the limit of {MAX_ALL_YAML}",
             shown.display()
         );
-        parse(&bytes, Place::new(shown.display().to_string(), path.parent().unwrap_or(workspace)))
+        parse(
+            &bytes,
+            Location::new(shown.display().to_string(), path.parent().unwrap_or(workspace)),
+        )
     }
 }

@@ -15,13 +15,13 @@ use super::{
     inputs::Inputs,
     library,
     sources::{Base, Override, PLUGIN_FLAG, Patch, Profile, Sources},
-    yaml::{self, Node, Place, Shape},
+    yaml::{self, Location, Node, Shape},
 };
 use crate::capabilities::folder::normalize;
 
 impl Profile {
     fn apply(self, entries: &mut Vec<Entry>, reader: &mut Reader, workspace: &Path) -> Result<()> {
-        let place = Place::new(format!("the profile {}", self.name), workspace);
+        let place = Location::new(format!("the profile {}", self.name), workspace);
         for row in rows(&yaml::parse(self.text.as_bytes(), place)?)? {
             let id = row.get("id").and_then(Node::text).unwrap_or_default();
             if let Some(list) = row.get("insert") {
@@ -39,7 +39,7 @@ impl Profile {
 impl Sources {
     /// All entries with their groups, after every layer and with their variables expanded.
     pub(super) fn layered(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
-        let from = |label: &str| Place::new(label.into(), workspace);
+        let from = |label: &str| Location::new(label.into(), workspace);
         let config = if let Base::Named(file) = &self.base { Some(file) } else { None };
         let named = self.patches.iter().map(|patch| &patch.path).chain(&self.plugins).chain(config);
         inputs.named = named.filter(|path| path.starts_with("/dev")).cloned().collect();
@@ -93,8 +93,9 @@ impl Sources {
         groups::flatten(entries, &Default::default(), &mut plugins)?;
 
         // Whatever is neither a patch nor named by one or by a flag came with the config.
-        let is_patch =
-            |place: &Place| self.patches.iter().any(|patch| patch.path == Path::new(place.label()));
+        let is_patch = |place: &Location| {
+            self.patches.iter().any(|patch| patch.path == Path::new(place.label()))
+        };
         let given = plugins
             .iter()
             .map(|entry| &entry.name)
@@ -145,7 +146,7 @@ fn patch(entries: &mut Vec<Entry>, row: &Node, reader: &mut Reader) -> Result<()
 }
 
 impl Override {
-    fn apply(&self, entries: &mut Vec<Entry>, place: Place) -> Result<()> {
+    fn apply(&self, entries: &mut Vec<Entry>, place: Location) -> Result<()> {
         let Self { flag, id, names, key, value, voids, is_optional } = self;
         let mut id = *id;
         let found;

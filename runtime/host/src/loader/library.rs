@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
-use super::{Catalog, Manifest, Native, hmr::HMR, inputs::Inputs, yaml::Place};
+use super::{Catalog, Manifest, Native, hmr::HMR, inputs::Inputs, yaml::Location};
 use crate::{
     capabilities::{Granted, Machine, Sandbox, folder::normalize, source},
     wasm::{Binary, Code, Engine},
@@ -35,7 +35,7 @@ impl Progress for () {}
 pub(super) type Binaries = HashMap<String, Arc<Binary>>;
 
 /// A built-in's name, or a file's absolute path.
-pub(super) fn key(name: &str, place: &Place) -> String {
+pub(super) fn key(name: &str, place: &Location) -> String {
     if name.starts_with(BUILTIN) {
         return name.to_owned();
     }
@@ -72,7 +72,7 @@ fn built_in(name: &str, catalog: &Catalog) -> Result<Arc<Binary>> {
 /// Adds a script that is in no file.
 pub(super) fn give(
     name: &str,
-    place: &Place,
+    place: &Location,
     source: String,
     binaries: &mut Binaries,
 ) -> Result<()> {
@@ -120,14 +120,14 @@ impl Inspected {
 }
 
 /// By digest. A script is also known by its name, which is in its errors.
-type Shelf = HashMap<(String, Option<String>), Arc<OnceCell<Inspected>>>;
+type InspectedByDigest = HashMap<(String, Option<String>), Arc<OnceCell<Inspected>>>;
 
 pub(super) struct Library {
     engine: Arc<Engine<Sandbox>>,
     machine: Arc<Machine>,
     pub catalog: Catalog,
     /// What the last good load used.
-    kept: Mutex<Shelf>,
+    kept: Mutex<InspectedByDigest>,
     /// Compiled for the first script, and kept for all that follow.
     script_engine: OnceCell<Arc<Code<Sandbox>>>,
 }
@@ -136,7 +136,7 @@ pub(super) struct Library {
 pub(super) struct Batch<'a> {
     library: &'a Library,
     progress: &'a dyn Progress,
-    used: Mutex<Shelf>,
+    used: Mutex<InspectedByDigest>,
 }
 
 impl Library {
@@ -159,7 +159,7 @@ impl Library {
     pub fn find(
         &self,
         name: &str,
-        place: &Place,
+        place: &Location,
         inputs: &mut Inputs,
         binaries: &mut Binaries,
     ) -> Result<()> {

@@ -38,7 +38,7 @@ pub use self::{
     resolve::Resolved,
     sources::{Base, CONFIG, Override, Patch, Profile, Sources},
 };
-use self::{inputs::Inputs, library::Library, load::Load, resolve::Resolver, yaml::Place};
+use self::{inputs::Inputs, library::Library, load::Load, resolve::Resolver, yaml::Location};
 use crate::capabilities::Machine;
 use cordis_kernel::{Id, Kernel, Spec};
 
@@ -93,7 +93,7 @@ impl Loader {
     /// Compiles the plugin called `name`, as an entry would name it, without mounting it.
     pub async fn inspect(&self, name: &str) -> Result<Inspected> {
         let (place, mut binaries) =
-            (Place::new(String::new(), &self.machine.workspace), HashMap::new());
+            (Location::new(String::new(), &self.machine.workspace), HashMap::new());
         self.resolver.library.find(name, &place, &mut Inputs::default(), &mut binaries)?;
         let binary = binaries
             .values()

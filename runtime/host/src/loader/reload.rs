@@ -113,7 +113,7 @@ async fn on_save(running: Arc<Mutex<Running>>) {
             }
         };
         // It fails only for a listener that has stalled, and has been crashed for it.
-        let _ = running.kernel.outside().emit(SAVED, news.to_string().into()).await;
+        let _ = running.kernel.embedder_call().emit(SAVED, news.to_string().into()).await;
     }
 }
 

@@ -16,13 +16,13 @@ use serde_saphyr::Spanned;
 
 /// Where a value was written.
 #[derive(Clone, Debug)]
-pub(super) struct Place {
+pub(super) struct Location {
     /// The file or flag, and the folder that its paths are relative to.
     source: Arc<(String, PathBuf)>,
     line: Option<u64>,
 }
 
-impl Place {
+impl Location {
     pub fn new(label: String, folder: &Path) -> Self {
         Self { source: Arc::new((label, folder.to_owned())), line: None }
     }
@@ -45,7 +45,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.source.0)?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
@@ -55,7 +55,7 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug)]
 pub(super) struct Node {
     /// For a value in a map, this is the line of its key.
-    pub place: Place,
+    pub place: Location,
     pub shape: Shape,
 }
 
@@ -71,7 +71,7 @@ pub(super) enum Shape {
 
 impl Node {
     /// A value that did not come from a file.
-    pub fn of(value: Value, place: &Place) -> Self {
+    pub fn of(value: Value, place: &Location) -> Self {
         let shape = match value {
             Value::Array(items) => {
                 Shape::List(items.into_iter().map(|item| Self::of(item, place)).collect())
@@ -130,7 +130,7 @@ pub(super) fn convert<T: DeserializeOwned>(value: Value) -> Result<T, cordis_sch
     })
 }
 
-pub(super) fn parse(bytes: &[u8], file: Place) -> Result<Node> {
+pub(super) fn parse(bytes: &[u8], file: Location) -> Result<Node> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
         reject_unsupported_tags: true,
@@ -167,7 +167,7 @@ enum Raw {
 }
 
 impl Raw {
-    fn locate(self, place: Place) -> Node {
+    fn locate(self, place: Location) -> Node {
         let shape = match self {
             Self::Scalar(value) => Shape::Value(value),
             Self::List(items) => Shape::List(

@@ -273,7 +273,7 @@ impl lifecycle::Host for Guest {
 impl<T: StoreData> lifecycle::HostWithStore<T> for Api {
     async fn settled(accessor: &Accessor<T, Self>) -> Result<()> {
         let call = ask(accessor, Wait::Working)?;
-        let _excuse = call.excuse();
+        let _pause = call.pause_timeout();
         let _ = call.cancellable(call.scope().settled_in(call.realms())).await;
         Ok(())
     }

@@ -84,14 +84,16 @@ impl<T: StoreData> Engine<T> {
         self: &Arc<Self>,
         digest: String,
     ) -> Result<Option<(Arc<Code<T>>, String)>> {
-        self.aside(move |this| match this.cache.read(&this.on_demand.engine, &digest) {
-            Ok((component, facts)) => {
-                let manifest = facts.manifest.clone();
-                Ok(Some((this.link(&this.on_demand, &component, facts)?, manifest)))
-            }
-            Err(error) => {
-                tracing::debug!("no usable cache entry for {digest}: {error:#}");
-                Ok(None)
+        self.on_blocking_thread(move |this| {
+            match this.cache.read(&this.on_demand.engine, &digest) {
+                Ok((component, facts)) => {
+                    let manifest = facts.manifest.clone();
+                    Ok(Some((this.link(&this.on_demand, &component, facts)?, manifest)))
+                }
+                Err(error) => {
+                    tracing::debug!("no usable cache entry for {digest}: {error:#}");
+                    Ok(None)
+                }
             }
         })
         .await
@@ -108,7 +110,7 @@ impl<T: StoreData> Engine<T> {
                 worker::compile(&binary.bytes).await.map(|(code, facts)| (code.into(), facts))?
             }
         };
-        let code = self.aside(move |this| {
+        let code = self.on_blocking_thread(move |this| {
             this.link(&this.on_demand, &this.on_demand.load(&machine_code)?, facts)
         });
         let code = code.await?;
@@ -120,7 +122,7 @@ impl<T: StoreData> Engine<T> {
             Facts { manifest: manifest.clone(), ..code.facts.clone() },
         );
         if let Err(error) =
-            self.aside(move |this| this.cache.write(&digest, &component, facts)).await
+            self.on_blocking_thread(move |this| this.cache.write(&digest, &component, facts)).await
         {
             tracing::warn!("cannot cache {name}, so it will be compiled again: {error:#}");
         }
@@ -135,7 +137,7 @@ impl<T: StoreData> Engine<T> {
                 spawn_blocking(Pool::new).map(|pool| pool.ok().flatten().map(with_host))
             })
             .await;
-        let moved = self.aside(move |this| {
+        let moved = self.on_blocking_thread(move |this| {
             let (host, _) =
                 this.pooled.get().and_then(Option::as_ref).context("there is no pool")?;
             let bytes = code.pre.component().serialize().map_err(|error| anyhow!("{error:#}"))?;
@@ -148,7 +150,7 @@ impl<T: StoreData> Engine<T> {
         self.pooled.get()?.as_ref().map(|(_, pool)| pool)
     }
 
-    async fn aside<R: Send + 'static>(
+    async fn on_blocking_thread<R: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(Arc<Self>) -> Result<R> + Send + 'static,
     ) -> Result<R> {

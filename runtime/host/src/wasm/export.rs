@@ -7,9 +7,9 @@ use wasmtime::component::{
 
 use super::{
     docs::Docs,
-    flat::Shape,
-    parcel::Parcel,
     provider::{self, function_key},
+    transfer::Transfer,
+    typed_call::Shape,
 };
 use cordis_kernel::{Entered, Interface, Result};
 
@@ -39,7 +39,7 @@ pub(super) struct Target {
 impl Export {
     /// Calls it in the plugin that `call` has entered. The arguments must fit its type.
     pub async fn call(&self, call: Entered, arguments: Vec<Val>) -> Result<Option<Val>> {
-        Ok(provider::invoke(call, &self.key, Parcel::plain(arguments)).await?.into_plain()?.pop())
+        Ok(provider::invoke(call, &self.key, Transfer::plain(arguments)).await?.into_plain()?.pop())
     }
 }
 

@@ -10,11 +10,11 @@ use wasmtime::{
 
 use super::{
     StoreData, ask,
-    flat::{Shape, Typed, Values},
     guest::ask_in,
-    parcel::{Parcel, error_value},
     provider::{self, function_key},
     signature::{self, Function, Service},
+    transfer::{Transfer, error_value},
+    typed_call::{Shape, Typed, Values},
 };
 use cordis_kernel::{Entered, Error, Result, Wait};
 
@@ -107,14 +107,14 @@ fn depart<T: StoreData>(
     mut store: StoreContextMut<'_, T>,
     params: &[Val],
     wait: Wait,
-) -> wasmtime::Result<(Result<Entered>, Parcel)> {
-    let arguments = Parcel::pack(store.as_context_mut(), params.to_vec())?;
+) -> wasmtime::Result<(Result<Entered>, Transfer)> {
+    let arguments = Transfer::pack(store.as_context_mut(), params.to_vec())?;
     Ok((ask_in(store, None, wait), arguments))
 }
 
 impl Route {
     /// An error that the function's result has no room for is a trap.
-    async fn travel(&self, call: Result<Entered>, arguments: Parcel) -> Result<Parcel> {
+    async fn travel(&self, call: Result<Entered>, arguments: Transfer) -> Result<Transfer> {
         let results = async {
             let call = call?;
             let scope = call
@@ -126,7 +126,7 @@ impl Route {
             provider::invoke(call.enter(scope)?, &self.key, arguments).await
         };
         match results.await {
-            Err(error) if self.fallible => Ok(Parcel::plain(vec![error_value(error)])),
+            Err(error) if self.fallible => Ok(Transfer::plain(vec![error_value(error)])),
             other => other,
         }
     }
@@ -134,9 +134,9 @@ impl Route {
 
 fn arrive<T: StoreData>(
     store: StoreContextMut<'_, T>,
-    parcel: Parcel,
+    transfer: Transfer,
     results: &mut [Val],
 ) -> wasmtime::Result<()> {
-    results.iter_mut().zip(parcel.unpack(store)?.0).for_each(|(slot, value)| *slot = value);
+    results.iter_mut().zip(transfer.unpack(store)?.0).for_each(|(slot, value)| *slot = value);
     Ok(())
 }

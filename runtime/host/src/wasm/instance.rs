@@ -8,7 +8,8 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use wasmtime::Store;
 
 use super::{
-    Code, Guest, Limits, StoreData, export::Target, limits::bytes, parcel::Parcel, running::Running,
+    Code, Guest, Limits, StoreData, export::Target, limits::bytes, running::Running,
+    transfer::Transfer,
 };
 use cordis_kernel::{Call, Callback, Entered, Json, Result, Scope};
 
@@ -18,7 +19,7 @@ pub(super) enum Request {
     Manifest(Answer<String>),
     Apply(Json, Answer<()>),
     Handle(u32, Json, Option<Callback>, Answer<Json>),
-    Service(Target, Parcel, Answer<Parcel>),
+    Service(Target, Transfer, Answer<Transfer>),
 }
 
 /// The way into a store. A call is admitted before it is sent, so `limits.calls` bounds the queue.

@@ -7,8 +7,8 @@ use wasmtime::component::{Type, Val};
 
 use super::{
     json,
-    parcel::{Object, Parcel, error_from},
     provider::{self, function_key},
+    transfer::{Object, Transfer, error_from},
 };
 use cordis_kernel::{Call, Callback, Effect, Entered, Error, Result, Wait};
 
@@ -101,17 +101,19 @@ impl Service {
         let key = export.map(|export| function_key(export, function)).unwrap_or_default();
         let ty = provider::type_of(&call, &key).filter(|ty| ty.params().len() == arguments.len());
         let ty = ty.ok_or_else(|| unfit("its provider was built for another WIT".into()))?;
-        let mut parcel = Parcel::plain(Vec::new());
+        let mut transfer = Transfer::plain(Vec::new());
         for ((_, ty), argument) in ty.params().zip(arguments) {
             match argument {
-                Argument::Data(data) => parcel.push(json::read(&ty, &data).map_err(unfit)?),
+                Argument::Data(data) => transfer.push(json::read(&ty, &data).map_err(unfit)?),
                 Argument::Callback(callback) => {
-                    parcel.push_object(Object::Callback(callback), matches!(ty, Type::Option(_)))
+                    transfer.push_object(Object::Callback(callback), matches!(ty, Type::Option(_)))
                 }
-                Argument::Scope => parcel.push_object(Object::Scope(caller.scope().clone()), false),
+                Argument::Scope => {
+                    transfer.push_object(Object::Scope(caller.scope().clone()), false)
+                }
             }
         }
-        let (mut values, effect) = provider::invoke(call, &key, parcel).await?.into_effect();
+        let (mut values, effect) = provider::invoke(call, &key, transfer).await?.into_effect();
         match values.pop() {
             Some(Val::Result(Ok(value))) => {
                 Ok((value.map_or(Value::Null, |value| json::write(*value)), effect))

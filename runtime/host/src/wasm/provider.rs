@@ -11,7 +11,7 @@ use wasmtime::component::{Val, types::ComponentFunc};
 use super::{
     Export,
     instance::{Mailbox, Request},
-    parcel::Parcel,
+    transfer::Transfer,
     value,
 };
 use cordis_kernel::{Call, Entered, Error, Exports, Interface, Result};
@@ -50,7 +50,7 @@ pub(super) fn type_of(call: &Call, key: &str) -> Option<ComponentFunc> {
 }
 
 /// Calls a function of the plugin that `call` has entered.
-pub(super) async fn invoke(call: Entered, key: &str, arguments: Parcel) -> Result<Parcel> {
+pub(super) async fn invoke(call: Entered, key: &str, arguments: Transfer) -> Result<Transfer> {
     let callee = call.clone();
     let missing = || Error::Unavailable(format!("`{}` has no `{key}`", callee.scope().id()));
     match provider(&callee).ok_or_else(missing)? {
@@ -60,7 +60,7 @@ pub(super) async fn invoke(call: Entered, key: &str, arguments: Parcel) -> Resul
         }
         Provider::Native(functions) => {
             let result = functions.get(key).ok_or_else(missing)?(arguments.into_plain()?);
-            Ok(Parcel::plain(call.cancellable(result).await??.into_iter().collect()))
+            Ok(Transfer::plain(call.cancellable(result).await??.into_iter().collect()))
         }
     }
 }
@@ -104,5 +104,5 @@ pub async fn call(
     };
     let values = values
         .map_err(|why| Error::Failed(format!("cannot call `{function}: {signature}`: {why}")))?;
-    Ok(invoke(call, &key, Parcel::plain(values)).await?.into_plain()?.pop())
+    Ok(invoke(call, &key, Transfer::plain(values)).await?.into_plain()?.pop())
 }

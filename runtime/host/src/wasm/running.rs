@@ -16,9 +16,9 @@ use wasmtime::{
 use super::{
     Code, Guest, StoreData, bindings,
     export::Target,
-    flat::{Typed, Values},
     instance::{Answer, Request},
-    parcel::Parcel,
+    transfer::Transfer,
+    typed_call::{Typed, Values},
 };
 use cordis_kernel::{Entered, Error, Json};
 
@@ -129,8 +129,8 @@ struct ServiceCall<'a, T: StoreData> {
     running: &'a Running<'a, T>,
     call: Entered,
     target: Target,
-    arguments: Parcel,
-    answer: Answer<Parcel>,
+    arguments: Transfer,
+    answer: Answer<Transfer>,
 }
 
 impl<T: StoreData> ServiceCall<'_, T> {
@@ -155,7 +155,7 @@ impl<T: StoreData> ServiceCall<'_, T> {
             .await?;
         let results = accessor.with(|mut access| {
             lent.take_back(access.as_context_mut())?;
-            Parcel::pack(access.as_context_mut(), results)
+            Transfer::pack(access.as_context_mut(), results)
         })?;
         Ok(_ = answer.send(Ok(results)))
     }

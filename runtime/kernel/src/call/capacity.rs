@@ -51,7 +51,7 @@ impl Entered {
         self.permit = match capacity.clone().try_acquire_owned() {
             Ok(permit) => Some(permit),
             Err(_) => {
-                let _excuse = self.excuse();
+                let _pause = self.pause_timeout();
                 Box::pin(self.cancellable(capacity.acquire_owned())).await?.ok()
             }
         };

@@ -87,11 +87,11 @@ pub struct Entered {
     _slot: Option<Arc<Slot>>,
     /// Set by [`Entered::admitted`].
     permit: Option<OwnedSemaphorePermit>,
-    _excuse: Option<Excuse>,
+    _pause: Option<TimeoutPause>,
 }
 
 /// Stops a call's clock until it is dropped.
-pub struct Excuse(Call);
+pub struct TimeoutPause(Call);
 
 pub(super) struct InFlight {
     calls: Mutex<BTreeMap<u64, Call>>,
@@ -252,7 +252,7 @@ impl Frame {
         self.realms.iter().any(|own| **own == *realm)
     }
 
-    fn enter(self, slot: Option<Arc<Slot>>, excuse: Option<Excuse>) -> Entered {
+    fn enter(self, slot: Option<Arc<Slot>>, pause: Option<TimeoutPause>) -> Entered {
         let call = Call(Arc::new(self));
         let calls = &call.scope().0.calls;
         if call.0.kind != Kind::Asks(Wait::Idle) {
@@ -263,7 +263,7 @@ impl Frame {
             Kind::Into { .. } => calls.arrived.notify_one(),
             _ => {}
         }
-        Entered { call, _slot: slot, permit: None, _excuse: excuse }
+        Entered { call, _slot: slot, permit: None, _pause: pause }
     }
 }
 
@@ -331,9 +331,9 @@ impl Call {
     }
 
     /// Marks a wait that is not the plugin's fault, so that it does not count against `limits.time`.
-    pub fn excuse(&self) -> Excuse {
+    pub fn pause_timeout(&self) -> TimeoutPause {
         self.0.waiting.fetch_add(1, SeqCst);
-        Excuse(self.clone())
+        TimeoutPause(self.clone())
     }
 
     /// Begins a call into `callee` that this one waits for.
@@ -359,8 +359,8 @@ impl Call {
         if !awaited {
             return Ok(frame.enter(None, None));
         }
-        let excuse = (callee != self.scope()).then(|| self.excuse());
-        let entered = frame.enter(self.0.slot.upgrade(), excuse);
+        let pause = (callee != self.scope()).then(|| self.pause_timeout());
+        let entered = frame.enter(self.0.slot.upgrade(), pause);
         // Checked after entering, so that of two calls that close a cycle at once, one sees it.
         self.refuse_deadlock(callee)?;
         Ok(entered)
@@ -422,7 +422,7 @@ impl Drop for Entered {
     }
 }
 
-impl Drop for Excuse {
+impl Drop for TimeoutPause {
     fn drop(&mut self) {
         self.0.0.waiting.fetch_sub(1, SeqCst);
     }

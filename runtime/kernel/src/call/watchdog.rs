@@ -28,10 +28,9 @@ pub(crate) async fn watchdog(scope: &Scope) {
         if stuck.iter().any(|call| call.0.kind == Kind::Asks(Wait::Frozen)) {
             continue;
         }
-        let excused: HashSet<u64> =
-            stuck.iter().flat_map(|c| c.waiters()).map(|c| c.0.id).collect();
+        let paused: HashSet<u64> = stuck.iter().flat_map(|c| c.waiters()).map(|c| c.0.id).collect();
         let is_queued = |call: &Call| call.0.waiting.load(SeqCst) > 0;
-        let counted = into.iter().filter(|call| !excused.contains(&call.0.id) && !is_queued(call));
+        let counted = into.iter().filter(|call| !paused.contains(&call.0.id) && !is_queued(call));
         let overdue: Vec<&Call> =
             counted.filter(|call| call.0.ticks.fetch_add(1, SeqCst) >= TICKS).collect();
         if !overdue.is_empty() {

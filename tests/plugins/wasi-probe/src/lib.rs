@@ -19,20 +19,20 @@ use wasip2::{
 cordis_sdk::plugin!(apply, {});
 
 /// A place is the index of a granted folder, and a path in it.
-type Place = (usize, String);
+type FolderAndPath = (usize, String);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Act {
     Surroundings,
     Print(String),
-    Read(Place),
-    Write(Place, String),
-    Link(Place, Place),
-    Symlink(String, Place),
-    Rename(Place, Place),
+    Read(FolderAndPath),
+    Write(FolderAndPath, String),
+    Link(FolderAndPath, FolderAndPath),
+    Symlink(String, FolderAndPath),
+    Rename(FolderAndPath, FolderAndPath),
     /// Opens a file until that fails.
-    Hoard(Place),
+    Hoard(FolderAndPath),
     /// A host and a path.
     Get(String, String),
     Socket,
@@ -57,7 +57,11 @@ fn folder(index: usize) -> Result<Descriptor> {
     Ok(absolute.nth(index).ok_or_else(|| failed("no folder"))?.0)
 }
 
-fn open((index, path): &Place, how: OpenFlags, access: DescriptorFlags) -> Result<Descriptor> {
+fn open(
+    (index, path): &FolderAndPath,
+    how: OpenFlags,
+    access: DescriptorFlags,
+) -> Result<Descriptor> {
     folder(*index)?.open_at(PathFlags::SYMLINK_FOLLOW, path, how, access).map_err(failed)
 }
 

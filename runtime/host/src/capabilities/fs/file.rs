@@ -12,8 +12,9 @@ use rustix::fs::OFlags;
 use wasmtime::component::{Accessor, Resource};
 
 use super::{
-    Mode, failure, on_disk,
-    place::{Place, Spot},
+    Mode, failure,
+    granted_path::{GrantedPath, ResolvedPath},
+    on_disk,
 };
 use crate::{
     capabilities::{
@@ -42,25 +43,25 @@ struct Opened {
     file: std::fs::File,
     path: String,
     /// Where the file was created, until that folder has been synced.
-    unsynced: Mutex<Option<Spot>>,
+    unsynced: Mutex<Option<ResolvedPath>>,
     _opening: Opening,
     _windows: Vec<Window>,
 }
 
 pub(super) fn open(
-    place: &Place,
+    granted_path: &GrantedPath,
     path: String,
     mode: Mode,
     opening: Opening,
     machine: &Machine,
 ) -> io::Result<File> {
-    let (spot, mut windows) = (place.spot()?, Vec::new());
+    let (resolved, mut windows) = (granted_path.resolved()?, Vec::new());
     let trust = &machine.trust;
     if mode != Mode::Read {
-        git::refuse_write(machine, &place.folder.grant.path.real, &spot.real)?;
-        windows.push(trust.open_window(vec![spot.real.clone()])?);
+        git::refuse_write(machine, &granted_path.folder.grant.path.real, &resolved.real)?;
+        windows.push(trust.open_window(vec![resolved.real.clone()])?);
     }
-    let file = spot.open(match mode {
+    let file = resolved.open(match mode {
         Mode::Read => OFlags::RDONLY,
         Mode::Append => OFlags::RDWR | OFlags::APPEND,
         Mode::Create => OFlags::RDWR | OFlags::APPEND | OFlags::CREATE | OFlags::EXCL,
@@ -73,7 +74,7 @@ pub(super) fn open(
         // Its other names could be anywhere.
         windows.push(trust.open_window(vec!["/".into()])?);
     }
-    let unsynced = Mutex::new((mode == Mode::Create).then_some(spot));
+    let unsynced = Mutex::new((mode == Mode::Create).then_some(resolved));
     Ok(File(Arc::new(Opened { file, path, unsynced, _opening: opening, _windows: windows })))
 }
 
@@ -105,7 +106,7 @@ impl Opened {
     fn sync(&self) -> io::Result<()> {
         self.file.sync_data()?;
         let mut unsynced = self.unsynced.lock();
-        unsynced.as_ref().map_or(Ok(()), Spot::sync)?;
+        unsynced.as_ref().map_or(Ok(()), ResolvedPath::sync)?;
         *unsynced = None;
         Ok(())
     }

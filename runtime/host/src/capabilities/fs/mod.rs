@@ -2,7 +2,7 @@
 
 mod file;
 mod grant;
-mod place;
+mod granted_path;
 mod replace;
 mod search;
 mod secrets;
@@ -14,12 +14,12 @@ use cap_std::fs::{Dir, FileType};
 use rustix::fs::OFlags;
 use wasmtime::component::{Accessor, Resource};
 
-pub(super) use self::place::Folder;
+pub(super) use self::granted_path::Folder;
 pub use self::{
     file::File,
     grant::{Access, Grant},
 };
-use self::{place::Place, search::Search};
+use self::{granted_path::GrantedPath, search::Search};
 use super::{
     Machine, Sandbox,
     bindings::fs::{self, Findings, Hit, Item, Kind, Metadata, Mode, Query, SkipReason, Skipped},
@@ -33,16 +33,16 @@ use cordis_kernel::{Entered, Error, Result, Wait};
 
 const MAX_ITEMS: usize = 200_000;
 
-fn stat(place: &Place, _: &Machine) -> io::Result<Option<Metadata>> {
-    match place.spot() {
+fn stat(granted_path: &GrantedPath, _: &Machine) -> io::Result<Option<Metadata>> {
+    match granted_path.resolved() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        spot => spot?.stat(),
+        resolved => resolved?.stat(),
     }
 }
 
-fn read_dir(place: &Place, _: &Machine) -> io::Result<Vec<Item>> {
+fn read_dir(granted_path: &GrantedPath, _: &Machine) -> io::Result<Vec<Item>> {
     let mut items = Vec::new();
-    for item in Dir::from_std_file(place.spot()?.open(OFlags::DIRECTORY)?).entries()? {
+    for item in Dir::from_std_file(granted_path.resolved()?.open(OFlags::DIRECTORY)?).entries()? {
         let item = item?;
         let name = item.file_name().to_string_lossy().into_owned();
         items.push(Item { name, kind: kind(item.file_type()?) });
@@ -81,11 +81,11 @@ async fn on_path<R: Send + 'static>(
     accessor: &Accessor<Sandbox, Api>,
     path: &str,
     access: Access,
-    work: impl FnOnce(&Place, &Machine) -> io::Result<R> + Send + 'static,
+    work: impl FnOnce(&GrantedPath, &Machine) -> io::Result<R> + Send + 'static,
 ) -> Result<R> {
-    let place = with(accessor, |sandbox| sandbox.place(path, access))?;
+    let granted_path = with(accessor, |sandbox| sandbox.granted_path(path, access))?;
     let machine = with(accessor, |sandbox| sandbox.granted.machine.clone());
-    on_disk(ask(accessor, Wait::Working), path, move || work(&place, &machine)).await
+    on_disk(ask(accessor, Wait::Working), path, move || work(&granted_path, &machine)).await
 }
 
 /// Unlike other work on the disk, a search ends when its call is cancelled.
@@ -95,10 +95,11 @@ async fn scan(
     pattern: Option<String>,
 ) -> Result<Findings> {
     let (path, entered) = (query.path.clone(), ask(accessor, Wait::Working)?);
-    let place = with(accessor, |sandbox| sandbox.place(&path, Access::Read))?;
+    let granted_path = with(accessor, |sandbox| sandbox.granted_path(&path, Access::Read))?;
     let workspace = with(accessor, |sandbox| sandbox.granted.machine.workspace.clone());
     let (call, watched) = (entered.clone(), entered.clone());
-    let search = move || Search::new(place, query, &workspace, watched)?.run(pattern.as_deref());
+    let search =
+        move || Search::new(granted_path, query, &workspace, watched)?.run(pattern.as_deref());
     call.cancellable(on_disk(Ok(entered), &path, search)).await?
 }
 
@@ -126,8 +127,8 @@ impl fs::HostWithStore<Sandbox> for Api {
         let file = async {
             let (opening, name) =
                 (with(accessor, |sandbox| sandbox.openings.take())?, path.clone());
-            on_path(accessor, &path, access, move |place, machine| {
-                file::open(place, name, mode, opening, machine)
+            on_path(accessor, &path, access, move |granted_path, machine| {
+                file::open(granted_path, name, mode, opening, machine)
             })
             .await
         };
@@ -149,8 +150,9 @@ impl fs::HostWithStore<Sandbox> for Api {
         content: Vec<u8>,
         expected: Option<String>,
     ) -> Reply<Metadata> {
-        let replace =
-            move |place: &_, machine: &_| replace::replace(place, &content, expected, machine);
+        let replace = move |granted_path: &_, machine: &_| {
+            replace::replace(granted_path, &content, expected, machine)
+        };
         reply(on_path(accessor, &path, Access::Write, replace).await)
     }
 
@@ -176,12 +178,15 @@ impl fs::HostWithStore<Sandbox> for Api {
     }
 
     async fn resolve(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<String> {
-        let real = on_path(accessor, &path, Access::Read, |place, _| place.real()).await;
+        let real =
+            on_path(accessor, &path, Access::Read, |granted_path, _| granted_path.real()).await;
         reply(real.map(|real| real.display().to_string()))
     }
 
     async fn holds_secrets(accessor: &Accessor<Sandbox, Self>, path: String) -> Reply<bool> {
-        let found = on_path(accessor, &path, Access::Read, |place, _| secrets::secret_file(place));
+        let found = on_path(accessor, &path, Access::Read, |granted_path, _| {
+            secrets::secret_file(granted_path)
+        });
         reply(found.await.map(|found| found.is_some()))
     }
 
@@ -197,7 +202,8 @@ impl fs::HostWithStore<Sandbox> for Api {
         folder: String,
         texts: Vec<String>,
     ) -> Reply<Vec<bool>> {
-        let tracked = move |place: &_, machine: &_| secrets::tracked(place, &texts, machine);
+        let tracked =
+            move |granted_path: &_, machine: &_| secrets::tracked(granted_path, &texts, machine);
         reply(on_path(accessor, &folder, Access::Read, tracked).await)
     }
 }

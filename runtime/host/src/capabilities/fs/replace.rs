@@ -16,7 +16,7 @@ use rustix::fs::OFlags;
 
 use super::{
     Metadata,
-    place::{Place, Spot},
+    granted_path::{GrantedPath, ResolvedPath},
 };
 use crate::capabilities::{Machine, git, home::create_private};
 
@@ -27,34 +27,34 @@ const DRAFT: &str = ".cordis-draft";
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) fn replace(
-    place: &Place,
+    granted_path: &GrantedPath,
     content: &[u8],
     expected: Option<String>,
     machine: &Machine,
 ) -> io::Result<Metadata> {
-    let real = place.real()?;
-    git::refuse_write(machine, &place.folder.grant.path.real, &real)?;
-    let spot = place.folder.descend(real, expected.is_none())?;
-    check(&spot, &expected)?;
+    let real = granted_path.real()?;
+    git::refuse_write(machine, &granted_path.folder.grant.path.real, &real)?;
+    let resolved = granted_path.folder.descend(real, expected.is_none())?;
+    check(&resolved, &expected)?;
     // A rename would get around a file's being read-only, so it is opened as if to write.
-    let old = expected.as_ref().map(|_| spot.open(OFlags::WRONLY)?.metadata()).transpose()?;
-    let _window = machine.trust.open_window(vec![spot.real.clone()])?;
+    let old = expected.as_ref().map(|_| resolved.open(OFlags::WRONLY)?.metadata()).transpose()?;
+    let _window = machine.trust.open_window(vec![resolved.real.clone()])?;
 
-    let draft = Draft { spot: &spot, content, old };
+    let draft = Draft { resolved: &resolved, content, old };
     let unnamed = draft.unnamed().transpose()?;
-    let lock = FolderLock::take(&spot.parent)?;
-    check(&spot, &expected)?;
+    let lock = FolderLock::take(&resolved.parent)?;
+    check(&resolved, &expected)?;
     if unnamed.is_none_or(|file| draft.move_in(&file, machine).is_err()) {
         draft.write_beside()?;
     }
-    let written = spot.stat()?.ok_or(io::ErrorKind::NotFound)?;
+    let written = resolved.stat()?.ok_or(io::ErrorKind::NotFound)?;
     drop(lock);
     machine.index.expire();
-    spot.sync().map(|()| written)
+    resolved.sync().map(|()| written)
 }
 
-fn check(spot: &Spot, expected: &Option<String>) -> io::Result<()> {
-    match (spot.stat()?.map(|found| found.stamp), expected) {
+fn check(resolved: &ResolvedPath, expected: &Option<String>) -> io::Result<()> {
+    match (resolved.stat()?.map(|found| found.stamp), expected) {
         (found, _) if found == *expected => Ok(()),
         (_, None) => Err(io::Error::other("it exists already")),
         _ => Err(io::Error::other("it has changed since it was read")),
@@ -87,7 +87,7 @@ impl Drop for FolderLock {
 }
 
 struct Draft<'a> {
-    spot: &'a Spot,
+    resolved: &'a ResolvedPath,
     content: &'a [u8],
     /// The file that it replaces.
     old: Option<std::fs::Metadata>,
@@ -114,7 +114,8 @@ impl Draft<'_> {
     #[cfg(target_os = "linux")]
     fn unnamed(&self) -> Option<io::Result<File>> {
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.spot.parent, ".", flags, self.mode().into()).ok()?;
+        let file =
+            rustix::fs::openat(&self.resolved.parent, ".", flags, self.mode().into()).ok()?;
         Some(self.fill(file.into()))
     }
 
@@ -127,7 +128,7 @@ impl Draft<'_> {
     /// is on another file system.
     fn move_in(&self, file: &File, machine: &Machine) -> io::Result<()> {
         use rustix::fs::{AtFlags, CWD, linkat};
-        let Spot { parent, name, .. } = self.spot;
+        let ResolvedPath { parent, name, .. } = self.resolved;
         let source = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
         let through = |folder: &Dir, draft: &str| {
             let _ = folder.remove_file(draft);
@@ -145,7 +146,7 @@ impl Draft<'_> {
     }
 
     fn write_beside(&self) -> io::Result<()> {
-        let Spot { parent, name, .. } = self.spot;
+        let ResolvedPath { parent, name, .. } = self.resolved;
         let _ = parent.remove_file(DRAFT);
         let mut options = OpenOptions::new();
         let file =

@@ -21,7 +21,7 @@ use rustix::fs::OFlags;
 
 use super::{
     Findings, Folder, Hit, Kind, Query, SkipReason, Skipped,
-    place::{Place, Spot},
+    granted_path::{GrantedPath, ResolvedPath},
     secrets,
     walk::{Skip, walk},
 };
@@ -50,20 +50,25 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub fn new(place: Place, query: Query, workspace: &Path, call: Call) -> io::Result<Self> {
-        let spot = place.spot()?;
-        let (files, skipped) = match spot.stat()?.ok_or(io::ErrorKind::NotFound)?.kind {
+    pub fn new(
+        granted_path: GrantedPath,
+        query: Query,
+        workspace: &Path,
+        call: Call,
+    ) -> io::Result<Self> {
+        let resolved = granted_path.resolved()?;
+        let (files, skipped) = match resolved.stat()?.ok_or(io::ErrorKind::NotFound)?.kind {
             Kind::Directory => {
-                let mut glob = OverrideBuilder::new(&spot.real);
+                let mut glob = OverrideBuilder::new(&resolved.real);
                 let added = query.glob.iter().try_for_each(|line| glob.add(line).map(drop));
                 let glob = added.and_then(|()| glob.build()).map_err(io::Error::other)?;
-                walk(&place.folder, &spot.real, &glob, &call)?
+                walk(&granted_path.folder, &resolved.real, &glob, &call)?
             }
-            _ => (vec![spot.real.clone()], Vec::new()),
+            _ => (vec![resolved.real.clone()], Vec::new()),
         };
         let (limit, workspace) = (MAX_LIMIT.min(query.limit as usize), resolve(workspace));
-        let is_named_secret = matches!(secrets::secret_file(&place), Ok(Some(_)));
-        let (folder, skipped) = (place.folder, skipped.into());
+        let is_named_secret = matches!(secrets::secret_file(&granted_path), Ok(Some(_)));
+        let (folder, skipped) = (granted_path.folder, skipped.into());
         Ok(Self { folder, files, skipped, is_named_secret, limit, workspace, call })
     }
 
@@ -87,7 +92,8 @@ impl Search {
     fn paths(&self) -> Vec<Hit> {
         let hit = |path: &PathBuf| Hit { path: self.name(path), line: 0, text: String::new() };
         let is_inside = |path: &&PathBuf| {
-            let found = self.folder.descend(path.to_path_buf(), false).and_then(|spot| spot.stat());
+            let found =
+                self.folder.descend(path.to_path_buf(), false).and_then(|resolved| resolved.stat());
             matches!(found, Ok(Some(_)))
         };
         self.files.iter().filter(is_inside).take(self.limit).map(hit).collect()
@@ -134,16 +140,16 @@ impl Search {
     }
 
     /// The files are sorted, so most are in the same folder as the `last`.
-    fn open(&self, path: &Path, last: &mut Option<Spot>) -> io::Result<File> {
-        let spot = match (last.take(), path.file_name()) {
-            (Some(spot), Some(name))
-                if spot.real.parent() == path.parent() && !self.folder.hides(path) =>
+    fn open(&self, path: &Path, last: &mut Option<ResolvedPath>) -> io::Result<File> {
+        let resolved = match (last.take(), path.file_name()) {
+            (Some(resolved), Some(name))
+                if resolved.real.parent() == path.parent() && !self.folder.hides(path) =>
             {
-                Spot { name: name.into(), real: path.into(), ..spot }
+                ResolvedPath { name: name.into(), real: path.into(), ..resolved }
             }
             _ => self.folder.descend(path.into(), false)?,
         };
-        last.insert(spot).open(OFlags::RDONLY)
+        last.insert(resolved).open(OFlags::RDONLY)
     }
 
     /// Returns why the file was not searched to its end, if it was not.

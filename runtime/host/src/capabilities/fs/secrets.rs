@@ -11,7 +11,7 @@ use std::{
 
 use rustix::fs::OFlags;
 
-use super::{Kind, Metadata, place::Place};
+use super::{Kind, Metadata, granted_path::GrantedPath};
 use crate::capabilities::{Machine, git::Git};
 
 fn name(path: &Path) -> &str {
@@ -31,31 +31,38 @@ pub(super) fn is_secret(path: &Path, file: &File) -> io::Result<bool> {
     Ok(cordis_secrets::holds_secrets(name(path), &start))
 }
 
-/// The file that `place` leads to, if that holds secrets. A link called `.env` counts, whatever its
+/// The file that `granted_path` leads to, if that holds secrets. A link called `.env` counts, whatever its
 /// target is called.
-pub(super) fn secret_file(place: &Place) -> io::Result<Option<Metadata>> {
-    let spot = match place.spot() {
+pub(super) fn secret_file(granted_path: &GrantedPath) -> io::Result<Option<Metadata>> {
+    let resolved = match granted_path.resolved() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        spot => spot?,
+        resolved => resolved?,
     };
-    let Some(found) = spot.stat()?.filter(|found| found.kind == Kind::File) else {
+    let Some(found) = resolved.stat()?.filter(|found| found.kind == Kind::File) else {
         return Ok(None);
     };
-    let is_secret = cordis_secrets::is_env_file(name(&place.inside))
-        || is_secret(&spot.real, &spot.open(OFlags::RDONLY)?)?;
+    let is_secret = cordis_secrets::is_env_file(name(&granted_path.inside))
+        || is_secret(&resolved.real, &resolved.open(OFlags::RDONLY)?)?;
     Ok(is_secret.then_some(found))
 }
 
 /// The files whose names suggest secrets. Each has the path under which it was found.
-pub(super) fn secret_files(place: &Place, machine: &Machine) -> io::Result<Vec<Metadata>> {
-    let root = &place.folder.grant.path.real;
+pub(super) fn secret_files(
+    granted_path: &GrantedPath,
+    machine: &Machine,
+) -> io::Result<Vec<Metadata>> {
+    let root = &granted_path.folder.grant.path.real;
     let secret = |path: std::path::PathBuf| {
         let inside = path.strip_prefix(root).ok()?.into();
-        let found = Place { folder: place.folder.clone(), inside }.spot().ok()?.stat().ok()?;
+        let found = GrantedPath { folder: granted_path.folder.clone(), inside }
+            .resolved()
+            .ok()?
+            .stat()
+            .ok()?;
         let found = found.filter(|found| found.kind == Kind::File)?;
         Some(Metadata { path: path.into_os_string().into_string().ok()?, ..found })
     };
-    match place.real() {
+    match granted_path.real() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         folder => {
             Ok(machine.index.secret_candidates(&folder?).into_iter().filter_map(secret).collect())
@@ -63,8 +70,12 @@ pub(super) fn secret_files(place: &Place, machine: &Machine) -> io::Result<Vec<M
     }
 }
 
-pub(super) fn tracked(place: &Place, texts: &[String], machine: &Machine) -> io::Result<Vec<bool>> {
-    let (folder, root) = (place.real()?, &place.folder.grant.path.real);
+pub(super) fn tracked(
+    granted_path: &GrantedPath,
+    texts: &[String],
+    machine: &Machine,
+) -> io::Result<Vec<bool>> {
+    let (folder, root) = (granted_path.real()?, &granted_path.folder.grant.path.real);
     let is_one_line = |text: &&str| !text.is_empty() && !text.contains(['\n', '\0']);
     let patterns: Vec<&str> = texts.iter().map(String::as_str).filter(is_one_line).collect();
     if patterns.is_empty() || !folder.ancestors().any(|above| above.join(".git").exists()) {
@@ -82,8 +93,9 @@ pub(super) fn tracked(place: &Place, texts: &[String], machine: &Machine) -> io:
         let path = folder.join(OsStr::from_bytes(&line[..end]));
         let inside = path.strip_prefix(root).unwrap_or(&path).to_owned();
         let is_secret = *is_secret_file.entry(path.clone()).or_insert_with(|| {
-            let place = Place { folder: place.folder.clone(), inside };
-            cordis_secrets::is_env_file(name(&path)) || !matches!(secret_file(&place), Ok(None))
+            let granted_path = GrantedPath { folder: granted_path.folder.clone(), inside };
+            cordis_secrets::is_env_file(name(&path))
+                || !matches!(secret_file(&granted_path), Ok(None))
         });
         public.extend((!is_secret).then(|| String::from_utf8_lossy(&line[end + 1..])));
     }

@@ -132,7 +132,7 @@ pub async fn send(
 }
 
 /// How an entry gets to a URL that it was granted.
-pub struct Way {
+pub struct Route {
     /// It follows no redirect.
     pub client: Client,
     /// The header to send.
@@ -140,7 +140,7 @@ pub struct Way {
     key: Option<String>,
 }
 
-impl Way {
+impl Route {
     /// Fails if the entry `id` has no grant for `url`, or the grant's variable has no key.
     pub fn to(id: &str, granted: &Granted, url: &Url) -> Result<Self> {
         let grant = grant::find(&granted.http, url).ok_or_else(|| deny(id, url, "", ""))?;
@@ -186,7 +186,7 @@ async fn send_once(
     if method == Method::CONNECT || !matches!(url.scheme(), "http" | "https") {
         return Err(Error::Failed(format!("{method} {url} is not a plain http or https request")));
     }
-    let Way { client, credential, key } = Way::to(id, granted, url)?;
+    let Route { client, credential, key } = Route::to(id, granted, url)?;
     let (origin, mut headers) = (url.origin().ascii_serialization(), headers.clone());
     headers.extend(credential);
     let mut outgoing = client.request(method.clone(), url.clone()).headers(headers);

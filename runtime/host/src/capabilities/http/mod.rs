@@ -12,7 +12,7 @@ use wasmtime::component::{Accessor, Resource};
 
 pub(super) use self::client::{Clients, Received, Request, send};
 pub use self::{
-    client::Way,
+    client::Route,
     grant::{Grant, Target},
 };
 use super::{

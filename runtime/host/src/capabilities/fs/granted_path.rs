@@ -35,13 +35,13 @@ pub struct Folder {
 }
 
 /// A path that a guest was allowed to name.
-pub(super) struct Place {
+pub(super) struct GrantedPath {
     pub folder: Arc<Folder>,
     pub inside: PathBuf,
 }
 
-/// Where a [`Place`] led. Nothing need have that name yet.
-pub(super) struct Spot {
+/// Where a [`GrantedPath`] led. Nothing need have that name yet.
+pub(super) struct ResolvedPath {
     pub parent: Dir,
     pub name: OsString,
     /// Absolute, and free of links.
@@ -49,13 +49,13 @@ pub(super) struct Spot {
 }
 
 impl Sandbox {
-    pub(super) fn place(&self, path: &str, access: Access) -> Result<Place> {
+    pub(super) fn granted_path(&self, path: &str, access: Access) -> Result<GrantedPath> {
         let full = normalize(&self.granted.machine.workspace.join(path));
         let found =
             self.folders.iter().filter(|folder| folder.grant.access >= access).find_map(|folder| {
                 let Pinned { path, real } = &folder.grant.path;
                 let inside = full.strip_prefix(path).or_else(|_| full.strip_prefix(real)).ok()?;
-                Some(Place { folder: folder.clone(), inside: inside.into() })
+                Some(GrantedPath { folder: folder.clone(), inside: inside.into() })
             });
         found.ok_or_else(|| {
             let verb = if access == Access::Write { "write" } else { "read" };
@@ -100,7 +100,7 @@ impl Folder {
     }
 
     /// Walks down to `real`, which holds no link and no `..`. With `create`, missing folders are made.
-    pub(super) fn descend(&self, real: PathBuf, create: bool) -> io::Result<Spot> {
+    pub(super) fn descend(&self, real: PathBuf, create: bool) -> io::Result<ResolvedPath> {
         let inside = real.strip_prefix(&self.grant.path.real).map_err(io::Error::other)?;
         if self.hides(&real) {
             let why = "it is among the runtime's state or the user's credentials (hideSecrets)";
@@ -116,7 +116,7 @@ impl Folder {
             let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             parent = openat(&parent, step, flags, Mode::empty())?.into();
         }
-        Ok(Spot { parent, name, real })
+        Ok(ResolvedPath { parent, name, real })
     }
 }
 
@@ -127,7 +127,7 @@ fn open_granted(grant: &Grant) -> io::Result<Arc<Dir>> {
     Dir::open_ambient_dir(grant.path.unmoved()?, cap_std::ambient_authority()).map(Arc::new)
 }
 
-impl Place {
+impl GrantedPath {
     /// The absolute path with all links followed, even one whose target does not exist.
     pub fn real(&self) -> io::Result<PathBuf> {
         let (dir, root) = (self.folder.dir()?, &self.folder.grant.path.real);
@@ -171,12 +171,12 @@ impl Place {
         }
     }
 
-    pub fn spot(&self) -> io::Result<Spot> {
+    pub fn resolved(&self) -> io::Result<ResolvedPath> {
         self.folder.descend(self.real()?, false)
     }
 }
 
-impl Spot {
+impl ResolvedPath {
     /// A file that this creates is private to the user.
     pub fn open(&self, flags: OFlags) -> io::Result<File> {
         // Opening a named pipe would otherwise wait for its other end.

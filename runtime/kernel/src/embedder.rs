@@ -6,7 +6,7 @@ use super::{Authority, Bounds, Call, Entered, Error, Exports, Kernel, Result, Sc
 
 impl Kernel {
     /// Begins work that belongs to no plugin, and may use any service and dispatch any event.
-    pub fn outside(&self) -> Entered {
+    pub fn embedder_call(&self) -> Entered {
         let authority = Authority {
             dispatches: vec!["*".into()],
             uses: vec!["*".into()],

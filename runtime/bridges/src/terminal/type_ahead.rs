@@ -24,7 +24,7 @@ pub(super) const STOP_PASTE_MARKS: &str = "\x1b[?2004l";
 
 impl Console {
     /// Reads keys whenever nothing else wants the input, until the future is dropped.
-    pub(super) async fn read_aside(self: Arc<Self>, prompt: String) -> io::Result<()> {
+    pub(super) async fn read_type_ahead(self: Arc<Self>, prompt: String) -> io::Result<()> {
         let Some(settings) = &self.settings else { return Ok(()) };
         let stdin = Receiver::from_owned_fd_unchecked(io::stdin().as_fd().try_clone_to_owned()?)?;
         let mut wanted = self.wanted.subscribe();

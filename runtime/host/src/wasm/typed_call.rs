@@ -6,9 +6,8 @@
 use wasmtime::component::{ComponentNamedList, Lift, Lower, Type, Val, types::ComponentFunc};
 
 use super::{
-    bindings,
-    parcel::{Parcel, error_from, error_value},
-    signature,
+    bindings, signature,
+    transfer::{Transfer, error_from, error_value},
 };
 
 /// The parameters and the result of a function.
@@ -84,22 +83,22 @@ impl Shape {
 pub(super) trait Values:
     ComponentNamedList + Lift + Lower + Send + Sync + Sized + 'static
 {
-    fn pack(self) -> Parcel;
+    fn pack(self) -> Transfer;
     /// None if native code has made values of other types.
-    fn unpack(parcel: Parcel) -> Option<Self>;
+    fn unpack(transfer: Transfer) -> Option<Self>;
 }
 
 macro_rules! values {
     ($($name:ident: $ty:ident),*) => {
         #[allow(unused_mut, unused_variables, reason = "there may be no value")]
         impl<$($ty: Value + Lift + Lower + Send + Sync + 'static),*> Values for ($($ty,)*) {
-            fn pack(self) -> Parcel {
+            fn pack(self) -> Transfer {
                 let (($($name,)*), mut bytes) = (self, None);
-                Parcel::plain([$($name.pack(&mut bytes)),*].into_iter().flat_map(|value: Option<Val>| value).collect()).with_bytes(bytes)
+                Transfer::plain([$($name.pack(&mut bytes)),*].into_iter().flat_map(|value: Option<Val>| value).collect()).with_bytes(bytes)
             }
 
-            fn unpack(parcel: Parcel) -> Option<Self> {
-                let (values, mut bytes) = parcel.into_narrow();
+            fn unpack(transfer: Transfer) -> Option<Self> {
+                let (values, mut bytes) = transfer.into_narrow();
                 let mut values = values.into_iter();
                 Some(($($ty::unpack(values.next(), &mut bytes)?,)*))
             }

@@ -109,7 +109,7 @@ struct Kept {
     token: String,
 }
 
-pub struct Gate {
+pub struct LocalServer {
     listener: TcpListener,
     keys: Arc<Keys>,
     /// Where it listens, and the token or where to find that.
@@ -123,7 +123,7 @@ struct Keys {
     files: String,
 }
 
-impl Gate {
+impl LocalServer {
     /// `path` is what the start-up URL points to.
     pub fn open(
         scope: &Scope,

@@ -13,7 +13,7 @@ use cordis_kernel::{Callback, Effect, Error, Scope};
 
 /// Values on their way between stores. A handle means nothing outside its store, so the objects
 /// behind the handles travel beside the values, in the order in which they occur.
-pub(super) struct Parcel {
+pub(super) struct Transfer {
     values: Vec<Val>,
     objects: Vec<(Object, Passed)>,
     /// Native code has no handles to leave in `values`. Each of its objects takes the place of one of
@@ -39,7 +39,7 @@ enum Passed {
 /// The handles that stand for borrows during one call.
 pub(super) struct Lent(Vec<ResourceAny>);
 
-impl Parcel {
+impl Transfer {
     /// Values that hold no handle.
     pub fn plain(values: Vec<Val>) -> Self {
         Self { values, objects: Vec::new(), unplaced: Vec::new(), bytes: None }

@@ -1,6 +1,6 @@
 //! Brings each approval and each question back to the client whose request led to it.
 //!
-//! That request runs as an [`Errand`], in a realm of its own. What is asked in any other realm is
+//! That request runs as an [`ClientRequest`], in a realm of its own. What is asked in any other realm is
 //! left for another front end.
 
 use std::{
@@ -76,7 +76,7 @@ pub struct Asked {
     pub answer: oneshot::Sender<Value>,
 }
 
-pub struct Desk {
+pub struct Approvals {
     scope: Scope,
     /// By realm.
     open: Mutex<HashMap<Arc<str>, Open>>,
@@ -90,32 +90,32 @@ struct Open {
 }
 
 /// One request of a client.
-pub struct Errand {
+pub struct ClientRequest {
     call: Entered,
-    desk: Arc<Desk>,
+    approvals: Arc<Approvals>,
 }
 
-impl Desk {
+impl Approvals {
     pub fn new(scope: &Scope) -> Result<Arc<Self>> {
-        let desk =
+        let approvals =
             Arc::new(Self { scope: scope.clone(), open: Mutex::default(), opened: 0.into() });
-        desk.answer("approval/request", Ask::Approval, false.into())?;
-        desk.answer("user/question", Ask::Question, Value::Null)?;
-        Ok(desk)
+        approvals.answer("approval/request", Ask::Approval, false.into())?;
+        approvals.answer("user/question", Ask::Question, Value::Null)?;
+        Ok(approvals)
     }
 
     /// Begins an errand, and returns what is asked in the course of it.
-    pub fn errand(
+    pub fn begin(
         self: &Arc<Self>,
         topic: &str,
-    ) -> Result<(Errand, mpsc::UnboundedReceiver<Asked>)> {
+    ) -> Result<(ClientRequest, mpsc::UnboundedReceiver<Asked>)> {
         let realm = format!("{}/{}", self.scope.id(), self.opened.fetch_add(1, Relaxed));
         let (call, (asked, asks)) =
             (self.scope.ask_in(Some(&realm), None, Wait::Working)?, mpsc::unbounded_channel());
         self.open
             .lock()
             .insert(realm.into(), Open { topic: topic.into(), call: call.clone(), asked });
-        Ok((Errand { call, desk: self.clone() }, asks))
+        Ok((ClientRequest { call, approvals: self.clone() }, asks))
     }
 
     /// Cancels the errands that were begun with this `topic`.
@@ -131,12 +131,12 @@ impl Desk {
     where
         T: DeserializeOwned + 'static,
     {
-        let desk = self.clone();
+        let approvals = self.clone();
         let listener = move |call: Entered, payload| {
             let ((answer, answered), silence) = (oneshot::channel(), silence.clone());
-            let open = desk.open.lock();
-            let errand = call.realms().iter().find_map(|realm| open.get(realm));
-            let is_ours = errand
+            let open = approvals.open.lock();
+            let client_request = call.realms().iter().find_map(|realm| open.get(realm));
+            let is_ours = client_request
                 .map(|open| drop(open.asked.send(Asked { ask: kind(payload), answer })))
                 .is_some();
             async move {
@@ -162,15 +162,15 @@ impl Asked {
     }
 }
 
-impl Errand {
+impl ClientRequest {
     /// What to do the work in.
     pub fn call(&self) -> &Call {
         &self.call
     }
 }
 
-impl Drop for Errand {
+impl Drop for ClientRequest {
     fn drop(&mut self) {
-        self.call.realms().first().and_then(|realm| self.desk.open.lock().remove(realm));
+        self.call.realms().first().and_then(|realm| self.approvals.open.lock().remove(realm));
     }
 }
