@@ -1,12 +1,15 @@
-//! What a plugin may do to other plugins. Services and events are authority like any capability:
-//! a plugin that can call the shell has left its sandbox.
+//! What a plugin may do to other plugins. Access to services and events needs a grant like any
+//! other capability, because a plugin that can call the shell service, for example, has in effect
+//! left its sandbox.
 
 use super::{Error, Result};
 
-/// Names of services and events. A name that ends in `*` stands for all that start like it.
+/// The services and events that a plugin has been granted, by name. A name that ends in `*` matches
+/// every name that starts with the text before the `*`.
 #[derive(Clone, Debug, Default)]
 pub struct Authority {
-    /// Whether the plugin is built in or holds any grant, which closes its services.
+    /// Whether the plugin is built in or holds any grant. The services of such a plugin are
+    /// *closed*: importing one needs a `use` grant, unless the plugin's spec lists it as open.
     pub privileged: bool,
     /// Closed services that it may import.
     pub uses: Vec<String>,
@@ -26,7 +29,7 @@ impl Authority {
         covers(&self.guards, event)
     }
 
-    /// Refuses the entry `id` a closed service that it was not granted.
+    /// Fails unless this authority grants the use of `service`. `id` names the entry in the error.
     pub fn may_use(&self, id: &str, service: &str) -> Result<()> {
         if covers(&self.uses, service) {
             return Ok(());
@@ -51,7 +54,7 @@ impl Authority {
     }
 }
 
-/// Whether one of the `patterns` stands for `name`.
+/// Whether any of the `patterns` matches `name`.
 pub fn covers(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix),
@@ -70,7 +73,8 @@ pub fn covers_all(outer: &[String], inner: &[String]) -> bool {
     })
 }
 
-/// Says that entry `id` may not do `action`, and which `line` of its grants would allow it.
+/// Builds the message which says that the entry `id` may not do `action`, and shows the `line` to
+/// add to its grants to allow it.
 pub fn refusal(id: &str, action: &str, line: &str) -> String {
     format!("`{id}` may not {action}. To allow it, add to its entry:\n  grants:\n    {line}")
 }

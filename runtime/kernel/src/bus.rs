@@ -1,4 +1,4 @@
-//! Who listens to which event.
+//! The event bus: the registry of which listeners are registered for which event.
 
 use std::{
     cmp::Reverse,
@@ -69,7 +69,8 @@ impl Bus {
             let realm = listener.options.realm.as_deref();
             covers(if guarding { &authority.guards } else { &authority.listens }, event)
                 && call.concerns(listener.scope.spec()) && realm.is_none_or(|realm| call.is_in(realm))
-                // A guard that has just crashed stays in, so that the dispatch fails.
+                // Keep a crashed guard in the list unless it is skippable, so that the dispatch
+                // fails instead of bypassing the guard.
                 && (!listener.scope.is_dead() || (guarding && !skippable))
         };
         let events = self.0.lock();
@@ -117,7 +118,8 @@ impl Scope {
             Error::Failed(format!("`{}` can only listen with a callback of its own", self.id()))
         })?;
         let kernel = self.kernel().clone();
-        // Locked first, so that listeners are stored by id and cannot be undone before they are in.
+        // Lock the bus before creating the listener. This keeps the listeners sorted by id, and
+        // keeps the effect from being undone before the listener has been inserted.
         let mut events = self.kernel().0.bus.0.lock();
         let listener = Arc::new(Listener::new(self.clone(), event, handler, options));
         let undone = listener.clone();

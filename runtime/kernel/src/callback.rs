@@ -47,12 +47,13 @@ enum Target {
 }
 
 impl Callback {
-    /// A function of the plugin that lives in `owner`.
+    /// Creates a callback that runs `handler` in the plugin `owner`.
     pub fn new(owner: Scope, handler: impl Handler + 'static) -> Self {
         Self(Target::Plugin(owner, Arc::new(handler)))
     }
 
-    /// Like [`Callback::new`], for native code that would have its JSON as types.
+    /// Like [`Callback::new`], for native code. The input is deserialized from JSON, and the result
+    /// is serialized to JSON.
     pub fn typed<I, O, W>(
         owner: &Scope,
         body: impl Fn(Entered, I) -> W + Send + Sync + 'static,

@@ -1,8 +1,9 @@
-//! Plugins that other plugins mount, or that the embedding program does. A child is an effect of its
-//! parent, and comes after all of the file's entries.
+//! Children: plugins that are mounted at run time, by another plugin or by the embedding program. A
+//! child is an effect of its parent, so it is unmounted when the parent unloads. Children are
+//! ordered after all of the config file's entries.
 //!
-//! Most provide no service. Those come and go without a new plan, in a time that does not grow with
-//! the tree.
+//! Most children provide no service. Those are mounted and unmounted without planning the whole
+//! tree again, so the cost does not grow with the size of the tree.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,11 +15,11 @@ use super::{
     wiring::{self, Conflict, Plan},
 };
 
-/// All the specs of a tree.
+/// All the specs of a tree: the config file's entries and the mounted children.
 #[derive(Default)]
 pub(super) struct SpecSet {
     entries: Vec<Arc<Spec>>,
-    /// By age.
+    /// The children, keyed by a sequence number so that the oldest comes first.
     children: BTreeMap<u64, Child>,
     ages: HashMap<Id, u64>,
     /// How many descendants each entry has.
@@ -28,13 +29,14 @@ pub(super) struct SpecSet {
 #[derive(Clone)]
 struct Child {
     spec: Arc<Spec>,
-    /// From the file's entry down to its parent. The program's own children have none.
+    /// The child's ancestors, from the top-level entry down to its parent. Empty for a child that
+    /// the embedding program mounted.
     ancestors: Vec<Id>,
 }
 
 impl SpecSet {
-    /// The plan for these `entries` and as many of the children as fit with them. A child is never
-    /// a reason to refuse the user's config.
+    /// Plans `entries` together with the current children. A child that conflicts with the entries
+    /// is left out, so a child never causes the user's config to be refused.
     pub fn around(&self, entries: &[Arc<Spec>]) -> Result<(Self, Plan), Conflict> {
         let with = |children: &[&Child]| {
             let mut spec_set = Self { entries: entries.to_vec(), ..Self::default() };
@@ -91,7 +93,8 @@ impl SpecSet {
 }
 
 impl Tree {
-    /// Commits these `entries`, with the children that fit them.
+    /// Makes `entries` the tree's top-level entries, and keeps the children that do not conflict
+    /// with them.
     pub fn enrol(&mut self, entries: &[Arc<Spec>]) -> Result<(), Conflict> {
         let (spec_set, plan) = self.spec_set.around(entries)?;
         self.spec_set = spec_set;
@@ -99,7 +102,8 @@ impl Tree {
         Ok(())
     }
 
-    /// From the file's entry down to `parent`, if their family has room for one more.
+    /// Returns the ancestors of a new child of `parent`, from the top-level entry down to `parent`.
+    /// Fails if that top-level entry already has `limit` descendants.
     fn ancestors(&self, parent: &Id, limit: usize) -> Result<Vec<Id>> {
         let above = self.spec_set.child(parent).map_or(&[][..], |parent| &parent.ancestors);
         if self.spec_set.families.get(above.first().unwrap_or(parent)).copied().unwrap_or(0)
@@ -127,7 +131,8 @@ impl Tree {
         }
         self.spec_set.add(child.clone());
         let plan = self.spec_set.plan().map_err(refused).and_then(|plan| match ancestors.last() {
-            // The restart would unmount the child, and so on for ever.
+            // Adding this child would restart one of its ancestors. The restart would unmount the
+            // child and mount it again, in an endless loop.
             Some(parent)
                 if self.affected_by(&plan).iter().any(|scope| ancestors.contains(scope.id())) =>
             {
@@ -150,7 +155,8 @@ impl Tree {
         if spec.exports.is_empty() {
             self.withdraw(&spec.id);
         } else {
-            // It cannot fail, as the entries fit each other with no child at all.
+            // This cannot fail: the entries have no conflicts among themselves, and any child that
+            // conflicts is left out.
             let _ = self.enrol(&self.spec_set.entries.clone());
         }
     }
@@ -163,7 +169,8 @@ impl Call {
         let scope = self.scope();
         let effect = scope.record_child(spec.clone())?;
         let adopted = scope.kernel().update(|tree| {
-            // The ledger may have been undone since the line was written.
+            // The parent may have begun to unload since `record_child`. Its cleanup could then have
+            // run already, and nothing would unmount the child.
             scope.refuse_if_unloading()?;
             tree.adopt(Child {
                 spec: spec.clone(),
@@ -178,8 +185,8 @@ impl Call {
 }
 
 impl Kernel {
-    /// Like [`Call::mount`], for a plugin that belongs to no other. It stays through each
-    /// [`Kernel::apply`] that it fits.
+    /// Like [`Call::mount`], for a plugin that has no parent. The plugin stays mounted across each
+    /// [`Kernel::apply`], unless it conflicts with the new entries.
     pub async fn mount(&self, spec: &Arc<Spec>) -> Result<()> {
         self.update(|tree| tree.adopt(Child { spec: spec.clone(), ancestors: Vec::new() }))?;
         self.arrival(spec).await

@@ -1,4 +1,4 @@
-//! A running plugin's config, which it may take a change of without a restart.
+//! A running plugin's config, and how the plugin can accept a new config without a restart.
 
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -25,7 +25,8 @@ impl Scope {
         self.0.config.current.lock().clone()
     }
 
-    /// Offers each change of config to `update`. If that fails, the plugin is restarted as usual.
+    /// Registers `update` to be called with the new config whenever only the config changes. If
+    /// `update` fails or times out, the plugin is restarted with the new config instead.
     pub fn on_config(&self, update: Callback) -> Result<Effect> {
         let scope = self.clone();
         let effect =
@@ -48,7 +49,8 @@ impl Scope {
 }
 
 impl Kernel {
-    /// Gives each running plugin whose config alone differs in `plan` the chance to take it.
+    /// Offers the new config to each running plugin whose entry in `plan` differs only in its
+    /// config.
     pub(super) async fn offer_configs(&self, plan: &Plan) {
         let offers: Vec<(Scope, Json)> = {
             let tree = self.0.tree.lock();

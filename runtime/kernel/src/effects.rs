@@ -1,5 +1,8 @@
-//! The ledger of what a plugin has done. The kernel keeps it because a guest cannot be trusted to
-//! clean up, and a dropped store runs no destructors.
+//! A plugin's effects, and how to undo them. An effect is anything that must be undone when the
+//! plugin unloads, such as a listener, a timer or a child.
+//!
+//! Each effect is one line in the plugin's *ledger*. The kernel keeps the ledger because a guest
+//! cannot be trusted to clean up, and dropping a guest's store runs none of its destructors.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -9,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Call, Callback, Error, Result, Scope, Spec, life::overdue};
 
-/// The characters of a label that are kept.
+/// An effect's label is truncated to this many characters.
 const LABEL: usize = 120;
 
 #[derive(Default)]
@@ -38,7 +41,7 @@ impl Ledger {
     }
 }
 
-/// A handle to one line of a ledger. Dropping it leaves the line in place.
+/// A handle to one effect in a plugin's ledger. Dropping the handle does not undo the effect.
 #[derive(Clone)]
 pub struct Effect {
     scope: Scope,
@@ -48,7 +51,8 @@ pub struct Effect {
 impl Effect {
     /// Undoes the effect now, as part of `call`. Later calls do nothing.
     pub async fn dispose(&self, call: &Call) {
-        // The cleanup could not be called from here, so the line is left for the unload.
+        // At the maximum call depth the cleanup could not be called. Leave the effect in the
+        // ledger, so that it is undone when the plugin unloads.
         if call.is_deepest() {
             return;
         }
@@ -58,7 +62,7 @@ impl Effect {
         }
     }
 
-    /// Strikes the line out without undoing it.
+    /// Removes the effect from the ledger without undoing it.
     pub(super) fn forget(&self) {
         let line = self.scope.0.ledger.0.lock().by_age.remove(&self.line);
         drop(line);
@@ -71,7 +75,7 @@ impl Scope {
         self.record(label, Undo::Host(Box::new(undo)))
     }
 
-    /// Calls `cleanup`, which may belong to another plugin, when this one unloads.
+    /// Calls `cleanup` when this plugin unloads. The callback may belong to another plugin.
     pub fn defer(&self, label: &str, cleanup: Callback) -> Result<Effect> {
         self.record(label, Undo::Plugin(cleanup))
     }
@@ -122,8 +126,9 @@ impl Scope {
         Ok(Effect { scope: self.clone(), line })
     }
 
-    /// Undoes every line, newest first. One that fails or hangs does not stop the rest. The plugin's
-    /// own cleanups share one time limit, as it could otherwise stall with a thousand of them.
+    /// Undoes every effect, newest first. A cleanup that fails or hangs does not stop the rest. The
+    /// plugin's own cleanups share one time limit, because with a limit for each, a plugin could
+    /// stall its unload by registering a thousand slow ones.
     pub(super) async fn undo_effects(&self) {
         let mut spent = Duration::ZERO;
         while let Some((_, line)) = { self.0.ledger.0.lock().by_age.pop_last() } {

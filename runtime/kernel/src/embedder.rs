@@ -21,8 +21,8 @@ impl Kernel {
 }
 
 impl Call {
-    /// Begins a call into the outermost provider of `service`, outside any `isolate`. If that is
-    /// being replaced, this waits for its next life, so a reload loses no call.
+    /// Begins a call into the outermost provider of `service`, outside any `isolate`. If a reload
+    /// is replacing that provider, this waits for the new one to start, so that no call is lost.
     pub async fn enter_provider(&self, service: &str) -> Result<Entered> {
         self.enter_provider_unless(service, Scope::is_leaving).await
     }

@@ -1,4 +1,4 @@
-//! The four ways to dispatch an event.
+//! The four ways to dispatch an event: `emit`, `parallel`, `serial` and `waterfall`.
 
 use std::sync::{
     Arc, OnceLock,
@@ -54,7 +54,8 @@ impl Call {
         Ok(None)
     }
 
-    /// Runs listeners as middleware around `last`. With `frozen`, none can change the payload.
+    /// Runs the listeners as a chain of middleware that ends in `last`. If `frozen` is true, every
+    /// listener and `last` get the original payload, whatever the previous listener passed on.
     pub async fn waterfall(
         &self,
         event: &str,
@@ -67,7 +68,7 @@ impl Call {
         Arc::new(chain).run(0, self, payload).await
     }
 
-    /// Waits, for a while, until this plugin's listeners have handled their queues.
+    /// Waits up to 10 seconds for this plugin's listeners to handle the events in their queues.
     pub async fn flush(&self) {
         let _pause = self.pause_timeout();
         let _ = timeout(PATIENCE, self.bus().flush(Some(self.scope()))).await;
@@ -85,12 +86,14 @@ impl Call {
         Ok(listeners)
     }
 
-    /// The listeners on a guarded event, once every entry that guards it is up. Each comes with
-    /// a call in its plugin, so that a reload lets this dispatch reach it.
+    /// Waits for the entries that guard `event` to be running, and returns the event's listeners.
+    /// It also returns an open call in each listener's plugin. While those calls are held, a reload
+    /// waits, so the dispatch can reach every listener.
     async fn guards(&self, event: &str) -> Result<(Vec<Arc<Listener>>, Vec<Entered>)> {
         let scope = self.scope();
         scope.spec().authority.may_dispatch(scope.id(), event)?;
-        // The snapshot is taken under the tree's lock, so no guard can unload before it.
+        // The listeners are collected under the tree's lock, so no guard can unload between the
+        // check that it is running and the snapshot.
         let attempt = |tree: &Tree, patient| {
             let verdict = self.verdict(tree, event, patient)?;
             Some(verdict.map(|()| {
@@ -110,7 +113,9 @@ impl Call {
         guards
     }
 
-    /// Whether a dispatch of `event` may go ahead. None means wait, which needs `patient`.
+    /// Decides whether a dispatch of `event` may go ahead, given the state of its guards. Returns
+    /// `None` if the dispatch should wait for a guard that may yet start, which happens only if
+    /// `patient` is true.
     fn verdict(&self, tree: &Tree, event: &str, patient: bool) -> Option<Result<()>> {
         let down = tree.guards.iter().filter(|spec| {
             spec.authority.is_guarding(event)
@@ -177,7 +182,8 @@ impl Chain {
         let turn = Turn::begin("waterfall", caller, listener);
         let result =
             listener.call(caller, payload.clone(), Some(Callback::next(next.clone()))).await;
-        // A listener that has cut the chain short cannot take that back.
+        // Disable `next` now that the listener has returned. A listener that ended the chain by not
+        // calling `next` must not be able to resume it later.
         next.spent.store(true, SeqCst);
         turn.end(result, |result| trace::middleware(&payload, next.seen.get(), result))
     }

@@ -1,8 +1,10 @@
-//! Tasks that hand a thread on to each other.
+//! A small executor on top of tokio, in which a task hands its thread to the task that it wakes.
 //!
-//! A call between plugins is a wake-up, and so is its answer. Left to tokio, every few of those wake
-//! another thread, which costs more than the call. Here a task that is woken by another runs next on
-//! the same thread. Work that fans out, or that takes long, goes to tokio and so to every core.
+//! A call between plugins wakes the callee's task, and the answer wakes the caller's. Under tokio's
+//! scheduler, every few of those wake-ups also wake another thread, which costs more than the call
+//! itself. Here, a task that is woken by another task runs next on the same thread. When many tasks
+//! are woken at once, or a thread has been busy for long, the remaining tasks go to tokio, which
+//! spreads them over all cores.
 
 use std::{
     cell::RefCell,
@@ -19,22 +21,25 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, task::coop::unconstrained};
 
-/// How many tasks may wait for one thread, and how long it goes on before tokio has its turn.
+/// `WAITING` is how many tasks may queue for one thread. `SLICE` is how long the thread keeps
+/// running queued tasks before it hands the rest to tokio.
 const WAITING: usize = 4;
 const SLICE: Duration = Duration::from_millis(1);
 
-/// The bits of a task's state. One that is woken while it is being polled is polled again, and one
-/// that has finished counts as polled for ever.
+/// The bits of a task's state. `DUE` means that the task has been woken, and `POLLED` that it is
+/// being polled. A task that is woken during a poll is polled again afterwards. A finished task
+/// keeps `POLLED` set, so it is never scheduled again.
 const DUE: u8 = 1;
 const POLLED: u8 = 2;
 
 thread_local! {
-    /// None unless this thread is polling one of these tasks.
+    /// The tasks to run next on this thread. `None` unless the thread is polling one of these
+    /// tasks.
     static QUEUE: RefCell<Option<VecDeque<Arc<Task>>>> = const { RefCell::new(None) };
 }
 
 struct Task {
-    /// Taken out while it is polled, so a panic drops it.
+    /// The future is taken out while it is polled, so that a panic drops it.
     work: Mutex<Option<BoxFuture<'static, ()>>>,
     state: AtomicU8,
     tokio: Handle,
@@ -61,13 +66,15 @@ impl Task {
     }
 
     fn hand_to_tokio(self: Arc<Self>) {
-        // `SLICE` takes the place of tokio's own budget. A guest is interrupted by its epoch.
+        // Turn off tokio's cooperative budget, because `SLICE` does the same job. A guest that
+        // computes for long is made to yield by wasmtime's epoch interruption.
         self.tokio.clone().spawn(unconstrained(async { self.lead() }));
     }
 
     /// Polls this task, and then those that it wakes.
     fn lead(self: Arc<Self>) {
-        /// Also after a panic, no task may be left waiting here.
+        /// Hands the tasks that are still queued on this thread to tokio when `lead` ends, even if
+        /// it ends in a panic.
         struct Leading;
         impl Drop for Leading {
             fn drop(&mut self) {

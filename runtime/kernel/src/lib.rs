@@ -1,7 +1,11 @@
-//! Fibers, services, events and effects. Nothing here knows of WebAssembly, files or AI.
+//! The plugin kernel: it starts and stops plugins, connects their services, dispatches their events
+//! and undoes their effects. Nothing here knows of WebAssembly, files or AI.
 //!
-//! A [`Spec`] says what an entry wants. The [`Kernel`] keeps one fiber for each, and gives it a
-//! [`Scope`] for as long as all its providers are up. Work in a scope is a [`Call`].
+//! An *entry* is one configured plugin, and a [`Spec`] describes it. The [`Kernel`] keeps one
+//! *fiber* for each entry, which tracks the entry's state across restarts. A fiber starts its
+//! plugin once the providers of the services that it imports are running. One run of a plugin, from
+//! start to unload, is a *life*, and is represented by a [`Scope`]. Each piece of work in a scope
+//! is a [`Call`].
 
 #![warn(missing_docs)]
 
@@ -57,15 +61,15 @@ use self::{bus::Bus, children::SpecSet, status::StatusQueue, trace::Observers, t
 
 /// An entry's id.
 pub type Id = Arc<str>;
-/// One JSON value as text. The kernel passes it on unread.
+/// One JSON value as text. The kernel passes it between plugins without parsing it.
 pub type Json = Arc<str>;
 
 /// How long anything waits for other plugins to come up, or for a listener to catch up.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How long a cancelled call has to wind down.
+/// How long a call has to finish after it is cancelled.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// A tree of plugins. Clones share it. It must be used inside a tokio runtime.
+/// A tree of plugins. Clones refer to the same tree. A kernel must be used inside a tokio runtime.
 #[derive(Clone, Default)]
 pub struct Kernel(Arc<Shared>);
 
@@ -101,11 +105,13 @@ impl Drop for Draining<'_> {
 }
 
 impl Kernel {
-    /// Makes `specs` the whole tree, restarting only the entries that differ and their dependents.
+    /// Replaces the tree's entries with `specs`. Only the entries that changed, and the entries
+    /// that depend on them, are restarted.
     ///
-    /// The calls in flight in those get `drain` to finish against the old tree, and are then
-    /// cancelled. This returns once the change has begun; [`Kernel::settled`] waits for its end.
-    /// On a conflict nothing changes. If the future is dropped, the old plugins keep running.
+    /// Calls in flight in those plugins have up to `drain` to finish against the old tree, and are
+    /// then cancelled. This method returns once the change has begun; use [`Kernel::settled`] to
+    /// wait until it is complete. If the specs conflict, nothing changes. If the future is dropped,
+    /// the old plugins keep running.
     pub async fn apply(&self, specs: Vec<Arc<Spec>>, drain: Duration) -> Result<(), Conflict> {
         let _applying = self.0.applying.lock().await;
         let (_, plan) = self.0.tree.lock().spec_set.around(&specs)?;
@@ -117,7 +123,8 @@ impl Kernel {
             tracing::info!("the reload waits for calls in flight in {}", busy.join(", "));
         }
         join_all(affected.iter().map(|scope| scope.drain(drain))).await;
-        // Planned anew, as children may have come and gone meanwhile.
+        // Compute the plan again, because children may have been mounted or unmounted during the
+        // wait.
         self.update(|tree| tree.enrol(&specs))
     }
 
@@ -126,7 +133,8 @@ impl Kernel {
         self.until(|tree| tree.is_settled().then_some(())).await;
     }
 
-    /// Waits until the tree has settled without `id` in it, or with `id` pending or failed.
+    /// Waits until the tree has settled and the entry `id` is not running. Returns the entry's
+    /// status if it is pending or failed, and `None` if it is not in the tree.
     pub async fn down(&self, id: &str) -> Option<Status> {
         self.until(|tree| {
             let status = tree.status(id);
@@ -150,12 +158,13 @@ impl Kernel {
         self.settled().await;
     }
 
-    /// How long a cleanup may take, if its plugin's limit is `limit`.
+    /// Returns how long a cleanup may take, given its plugin's `limit`. The time is capped during a
+    /// shutdown.
     fn cleanup_time(&self, limit: Duration) -> Duration {
         if self.0.hurried.load(Relaxed) { limit.min(2 * GRACE) } else { limit }
     }
 
-    /// Changes the tree, then starts and stops whatever that calls for.
+    /// Applies `change` to the tree, then starts and stops fibers as the new state requires.
     fn update<T>(&self, change: impl FnOnce(&mut Tree) -> T) -> T {
         let mut tree = self.0.tree.lock();
         let outcome = change(&mut tree);
@@ -165,7 +174,8 @@ impl Kernel {
         outcome
     }
 
-    /// Like [`Kernel::until`], where only a change of the fiber `id` can make a difference.
+    /// Like [`Kernel::until`], for a condition that depends only on the fiber `id`. Changes to
+    /// other fibers do not wake the waiting task.
     async fn until_at<T>(&self, id: &str, ready: impl Fn(&Tree) -> Option<T>) -> T {
         loop {
             let changed = {

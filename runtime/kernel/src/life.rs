@@ -1,4 +1,5 @@
-//! One life of a fiber from start to end: the part of the scheduler that waits.
+//! Runs one life of a fiber, from its start to the end of its cleanup. This is the asynchronous
+//! half of the scheduler: `tree` decides on transitions, and this module carries them out.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,15 +11,18 @@ use tokio::{
 
 use super::{Error, Exports, GRACE, Id, Kernel, Result, Scope, Spec, call, tree::Blame};
 
-/// Starts the plugin, watches it until the tree lets it go, and undoes what it did.
+/// Starts the plugin, enforces its time limit until the tree tells it to stop, and then undoes its
+/// effects.
 pub(super) async fn live(scope: Scope) {
     let kernel = scope.kernel();
     kernel.0.near_timer.keep();
     let run = async {
-        // The start and the end are boxed, so that a life does not carry room for them meanwhile.
+        // The futures for starting and stopping are boxed, so that they take up no memory while the
+        // plugin is merely running.
         match Box::pin(start(&scope)).await {
             Ok(()) => kernel.update(|tree| tree.started(&scope)),
-            // The tree has heard of a crash, and needs no reason from a start that it cut short.
+            // The plugin is already unloading. If it crashed, the tree has been told. Otherwise the
+            // tree itself ended this life, and the start's error is of no interest.
             Err(_) if scope.is_unloading() => {}
             Err(error) => kernel.update(|tree| tree.failed(kernel, &scope, error, Blame::Plugin)),
         }
@@ -61,7 +65,8 @@ async fn start(scope: &Scope) -> Result<()> {
 }
 
 async fn stop(scope: &Scope) {
-    // Calls that began after a reload's own wait get to finish. After a crash they cannot.
+    // A reload has already waited for earlier calls, so give the calls that began since then a
+    // short time to finish. If the plugin or one of its providers has crashed, cancel them at once.
     let crashed = scope.is_dead() || scope.providers().iter().flatten().any(Scope::is_dead);
     scope.drain(if crashed { Duration::ZERO } else { GRACE }).await;
     let _ = timeout(GRACE, scope.kernel().0.bus.flush(Some(scope))).await;
@@ -81,8 +86,11 @@ pub(super) fn restart_after(kernel: Kernel, id: Id, pause: Duration) {
     });
 }
 
-/// Each start and stop sets timers, and tokio wakes another thread for a timer that is its earliest.
-/// So while plugins come and go, a nearer one is kept pending.
+/// Keeps a short timer pending while plugins are starting and stopping, as an optimization.
+///
+/// Each start and stop sets timeouts, and tokio wakes another thread whenever a new timer is due
+/// before all of its others. While this short timer is pending, those timeouts are not the
+/// earliest, so they cause no wake-up.
 #[derive(Default)]
 pub(super) struct NearTimer(Arc<Mutex<()>>);
 

@@ -17,11 +17,12 @@ use tokio::{
 
 use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, handoff, trace::Turn};
 
-/// A queue holds this many small events, or fewer large ones.
+/// The capacity of a listener's queue, in units. A small event takes one unit, and a large one
+/// takes several.
 const QUEUE_UNITS: u32 = 1024;
 /// The bytes of payload that one unit of a queue stands for.
 const UNIT: usize = 16 << 10;
-/// A listener whose queue has no room for this long is crashed.
+/// If a listener's queue has no room for this long, the kernel crashes the listener's plugin.
 const STALL: Duration = Duration::from_secs(5);
 
 static LISTENERS: AtomicU64 = AtomicU64::new(0);
@@ -29,7 +30,7 @@ static LISTENERS: AtomicU64 = AtomicU64::new(0);
 /// Mirrors `options` in `wit/kernel`.
 #[derive(Clone, Debug, Default)]
 pub struct ListenOptions {
-    /// Higher runs earlier.
+    /// Listeners with a higher priority run earlier.
     pub priority: i32,
     /// Hear one dispatch only.
     pub once: bool,
@@ -44,7 +45,8 @@ pub(super) struct Listener {
     pub options: ListenOptions,
     pub fired: AtomicBool,
     handler: Arc<dyn Handler>,
-    /// None while the listener has nothing to do, and then no task is serving it.
+    /// The events that are waiting to be handled. `None` while the listener is idle, in which case
+    /// no task is serving the queue.
     queue: Mutex<Option<VecDeque<Item>>>,
     room: Arc<Semaphore>,
 }
@@ -55,7 +57,7 @@ enum Item {
         payload: Json,
         _room: OwnedSemaphorePermit,
     },
-    /// Dropped when all before it has been handled.
+    /// Used by `flush`. The marker is dropped once every item ahead of it has been handled.
     Marker {
         _reached: oneshot::Sender<()>,
     },
@@ -86,7 +88,7 @@ impl Listener {
             u32::try_from(payload.len() / UNIT + 1).map_or(QUEUE_UNITS, |n| n.min(QUEUE_UNITS));
         let room = match self.room.clone().try_acquire_many_owned(units) {
             Ok(room) => room,
-            // The listener would be waiting for itself.
+            // This listener caused the event, so waiting for room in its queue would deadlock.
             Err(_) if cause.was_caused_by_listener(self.id) => return Err(self.behind()),
             Err(_) => {
                 cause.refuse_deadlock(&self.scope)?;
@@ -109,13 +111,15 @@ impl Listener {
         });
         drop(queue);
         if idle {
-            // Not a task of the scope: it must outlive a crash, to empty the queue.
+            // Do not spawn this in the scope: the task must outlive a crash, so that it can empty
+            // the queue.
             handoff::spawn(self.clone().serve());
         }
         Ok(())
     }
 
-    /// Calls the listener and waits for it, after the `emit`s that it already has.
+    /// Calls the listener and waits for its result. Events that are already in its queue are
+    /// handled first, unless the listener itself caused this call.
     pub async fn call(&self, caller: &Call, payload: Json, next: Option<Callback>) -> Result<Json> {
         if self.queue.lock().is_some() && !caller.was_caused_by_listener(self.id) {
             caller.refuse_deadlock(&self.scope)?;
@@ -156,7 +160,9 @@ impl Listener {
     }
 }
 
-/// The next item of a queue that is None while no task serves it. Its server must stop at None.
+/// Pops the next item from a queue that is `None` while no task serves it. If the queue is empty,
+/// this sets it to `None` and returns `None`. The serving task must then stop, because the next
+/// push starts a new one.
 pub(super) fn pop<T>(queue: &Mutex<Option<VecDeque<T>>>) -> Option<T> {
     let mut queue = queue.lock();
     let item = queue.as_mut()?.pop_front();

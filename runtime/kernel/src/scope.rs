@@ -24,8 +24,9 @@ use super::{
 /// How many errors of timers, listeners and cleanups are logged in one life.
 const REPORTS: usize = 100;
 
-/// One life of a plugin. It owns the plugin's effects, tasks and calls, and a restart gets a new
-/// one. Clones share it, and compare equal.
+/// One life of a plugin, from its start until it unloads. The scope owns the plugin's effects,
+/// tasks and calls, and each restart creates a new scope. Clones refer to the same life and compare
+/// equal.
 #[derive(Clone)]
 pub struct Scope(pub(super) Arc<Shared>);
 
@@ -44,9 +45,9 @@ pub(super) struct Shared {
     unloading: AtomicBool,
     reports: AtomicUsize,
     memory: AtomicUsize,
-    /// Fires when its dependents are gone and its own cleanup may begin.
+    /// Fires when the plugin's dependents have ended and its own cleanup may begin.
     teardown: CancellationToken,
-    /// Why it can no longer be called. `dead` fires once this is set.
+    /// Why the plugin can no longer be called. `dead` fires once this is set.
     death: OnceLock<Error>,
     dead: CancellationToken,
 }
@@ -95,23 +96,25 @@ impl Scope {
         &self.0.spec
     }
 
-    /// The tree that it is part of.
+    /// The kernel that the plugin runs in.
     pub fn kernel(&self) -> &Kernel {
         &self.0.kernel
     }
 
-    /// The provider of each of the spec's imports. They stay the same, and outlive this scope
-    /// unless they crash.
+    /// The provider of each of the spec's imports, or `None` for an optional import that has none.
+    /// The providers never change during this life, and they outlive it unless they crash.
     pub fn providers(&self) -> &[Option<Scope>] {
         &self.0.providers
     }
 
-    /// The provider of the import that `is_meant`, if it has one.
+    /// Returns the provider of the first import for which `is_meant` is true, if that import has
+    /// one.
     pub fn provider(&self, is_meant: impl Fn(&Interface) -> bool) -> Option<&Scope> {
         self.0.providers.get(self.spec().imports.iter().position(is_meant)?)?.as_ref()
     }
 
-    /// The entry that is to provide each import. For an optional one it may not be running.
+    /// The id of the entry that is wired to each import. For an optional import, that entry may not
+    /// be running.
     pub fn wiring(&self) -> &[Option<Id>] {
         &self.0.wiring
     }
@@ -121,9 +124,11 @@ impl Scope {
         self.0.exports.get()
     }
 
-    /// Runs `task` until it finishes or the scope dies. The next life waits until it is dropped.
+    /// Runs `task` until it finishes, or until the plugin crashes or has unloaded. The entry's next
+    /// life does not start until the task has been dropped.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        // Boxed, as each future around it would otherwise have room for it twice.
+        // Box the task, because each future that wraps it would otherwise reserve space for it
+        // twice.
         let task = self.0.dead.clone().run_until_cancelled_owned(Box::pin(task));
         handoff::spawn(self.0.tasks.track_future(task).map(drop));
     }
@@ -137,7 +142,7 @@ impl Scope {
         self.0.tasks.spawn_blocking(work)
     }
 
-    /// Leaves `state` for the entry's next life.
+    /// Saves `state`, so that the entry's next life can read it with [`Scope::kept`].
     pub fn keep(&self, state: Json) {
         self.0.kernel.0.tree.lock().keep(self.spec(), state);
     }
@@ -161,7 +166,8 @@ impl Scope {
         let _ = timeout(PATIENCE, self.0.kernel.until(|tree| is_settled(tree).then_some(()))).await;
     }
 
-    /// Waits until the plugin's own start is over. A task that it spawned there can run before that.
+    /// Waits until the plugin has finished starting, or has begun to unload. This is for tasks that
+    /// are spawned during the start, which can begin to run before the start has returned.
     pub async fn started(&self) {
         let loading = |tree: &Tree| tree.active(self.id()) != Some(self) && !self.is_unloading();
         self.0.kernel.until(|tree| (!loading(tree)).then_some(())).await;
@@ -179,14 +185,15 @@ impl Scope {
         if self.0.death.set(error.clone()).is_ok() {
             let was_called = calls.into_iter().any(Call::is_from_independent_caller);
             let blame = if was_called { Blame::Caller } else { Blame::Plugin };
-            // The tree goes first: whoever sees the failure and awaits `settled` must wait.
+            // Update the tree before waking the callers. A caller that sees the failure and then
+            // awaits `settled` must find the tree unsettled, so that it waits for the restart.
             self.0.kernel.update(|tree| tree.failed(&self.0.kernel, self, error, blame));
             self.0.dead.cancel();
         }
     }
 
-    /// Logs an error that has no caller to go to. Only so many are shown, or a failing timer would
-    /// be a way to flood the log.
+    /// Logs an error that cannot be returned to any caller, such as one from a timer. Only the
+    /// first 100 errors of a life are logged, so that a failing timer cannot flood the log.
     pub fn report(&self, what: &str, error: &Error) {
         // A crash has been logged already.
         if *error == Error::Cancelled || self.0.death.get() == Some(error) {
@@ -202,12 +209,14 @@ impl Scope {
         }
     }
 
-    /// The bytes that the plugin holds, as whatever runs it keeps count.
+    /// The number of bytes of memory that the plugin holds. The code that runs the plugin keeps
+    /// this counter up to date; the kernel only reports it.
     pub fn memory(&self) -> &AtomicUsize {
         &self.0.memory
     }
 
-    /// Waits until the plugin has crashed or unloaded, and says which.
+    /// Waits until the plugin has crashed or unloaded, and returns the error that calls to it now
+    /// get.
     pub async fn died(&self) -> Error {
         self.0.dead.cancelled().await;
         self.death().unwrap_or(Error::Cancelled)

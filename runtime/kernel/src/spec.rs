@@ -1,4 +1,5 @@
-//! What the kernel is told about an entry.
+//! [`Spec`], the description of an entry that the kernel works from, and the types that it
+//! contains.
 
 use std::{any::Any, collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -6,55 +7,65 @@ use futures::{TryFutureExt, future::BoxFuture};
 
 use super::{Authority, Call, Id, Json, Result};
 
-/// The means to call a running plugin's services. Only its consumers know what it really is.
+/// The value through which a running plugin's services are called. It is opaque to the kernel:
+/// consumers downcast it to its concrete type.
 pub type Exports = Arc<dyn Any + Send + Sync>;
 
 /// Code that can be started any number of times.
 pub trait Plugin: Send + Sync {
-    /// Brings the plugin up in `call.scope()`. All that it leaves running must be an effect or a
-    /// task of that scope. The future is dropped if the start takes too long.
+    /// Starts the plugin in `call.scope()`. Anything that the plugin leaves running must be an
+    /// effect or a task of that scope, so that the kernel can stop it. The future is dropped if the
+    /// start takes longer than [`Bounds::lifecycle`].
     fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>>;
 }
 
-/// One enabled entry.
+/// The description of one enabled entry: the plugin to run, its config, its services and its
+/// limits.
 #[derive(Clone)]
 pub struct Spec {
-    /// Unique in the tree.
+    /// The entry's id, which must be unique in the tree.
     pub id: Id,
-    /// Which plugin this is. State is handed from one life to the next only under the same name.
+    /// The name of the plugin that the entry runs. State that one life keeps is handed to the next
+    /// life only if this name has not changed.
     pub name: String,
-    /// Two specs with one id, revision and config behave alike, so a reload leaves their fiber running.
+    /// A fingerprint of the entry apart from its config. Two specs with the same id, revision and
+    /// config are taken to behave alike, so a reload from one to the other leaves the fiber
+    /// running.
     pub revision: [u8; 32],
-    /// A running plugin may take a change of this in place.
+    /// The plugin's config. If nothing else changes, a running plugin may accept a new config
+    /// without a restart.
     pub config: Json,
-    /// For each service that it does not share with the whole tree, the label of the slot that it uses.
+    /// Maps each service that the entry isolates to a label. The entry shares that service only
+    /// with entries that use the same label, instead of with the whole tree.
     pub isolate: BTreeMap<String, String>,
-    /// For each service, the config that its provider is shown, outermost first.
+    /// Maps a service to the layers of config, outermost first, that its provider can read while it
+    /// serves a call from this entry.
     pub intercept: BTreeMap<String, Vec<Json>>,
-    /// Its listeners hear only calls that are in all of these.
+    /// The realms that the entry is bound to. A realm is a named context of a call, such as a
+    /// conversation. The entry's listeners hear only dispatches made in all of these realms.
     pub realms: Vec<String>,
-    /// The services that it injects.
+    /// The services that the plugin imports (injects).
     pub imports: Vec<Interface>,
-    /// The services that it provides.
+    /// The services that the plugin provides.
     pub exports: Vec<Interface>,
-    /// The imports that it can run without.
+    /// The names of the imports that the plugin can run without.
     pub optional: Vec<String>,
-    /// The exports that need no `use` grant.
+    /// The names of the exports that other plugins may import without a `use` grant.
     pub open: Vec<String>,
-    /// Whether the events that it guards may go ahead while it is down.
+    /// Whether the events that the plugin guards may still be dispatched while it is not running.
     pub skippable: bool,
-    /// What it may do to other plugins.
+    /// The services and events that the plugin may use, provide, hear and dispatch.
     pub authority: Authority,
-    /// All that it was granted, to be shown in the graph.
+    /// All of the entry's grants. The kernel only displays them in the graph.
     pub grants: Json,
-    /// How much it may ask of the kernel.
+    /// The limits that the kernel enforces on the plugin.
     pub bounds: Bounds,
-    /// What to run.
+    /// The code to run.
     pub plugin: Arc<dyn Plugin>,
 }
 
 impl Spec {
-    /// A plugin with no services and no authority.
+    /// Creates a spec with no services and no authority.
     pub fn new(id: &str, bounds: Bounds, plugin: Arc<dyn Plugin>) -> Self {
         let (revision, isolate, intercept, imports, exports, optional, open, skippable, authority) =
             Default::default();
@@ -79,7 +90,7 @@ impl Spec {
     }
 }
 
-/// A plugin that only has exports.
+/// A plugin that runs no code when it starts, and only offers these exports.
 impl Plugin for Exports {
     fn start(&self, _: Call) -> BoxFuture<'_, Result<Exports>> {
         Box::pin(async { Ok(self.clone()) })
@@ -100,14 +111,15 @@ where
 /// A service, as one plugin imports or exports it.
 #[derive(Clone, Debug, Default)]
 pub struct Interface {
-    /// Without the version, as in `cordis:harness/shell`.
+    /// The service's name without its version, as in `cordis:harness/shell`.
     pub name: String,
     /// The version, where it has one.
     pub version: Option<semver::Version>,
-    /// Each function's signature, in a form in which equal types are equal text.
-    /// An empty one fits any other.
+    /// Maps each function's name to its signature, written so that equal types give equal text. An
+    /// empty signature in an export matches any imported signature.
     pub functions: Arc<BTreeMap<String, String>>,
-    /// An import that is only waited for, in any version, and never called.
+    /// Whether this import only makes the plugin wait for a provider. Such an import accepts any
+    /// version and is never called.
     pub awaited: bool,
 }
 
@@ -122,7 +134,8 @@ impl Interface {
             ..Self::default()
         })
     }
-    /// The name and the part of the version that compatible releases share.
+    /// Returns the name with the part of the version that semver-compatible releases share, such as
+    /// `name@1` or `name@0.2`. An import matches an export that has the same key.
     pub fn key(&self) -> String {
         let name = &self.name;
         match &self.version {
@@ -137,20 +150,23 @@ impl Interface {
 /// The limits that the kernel itself enforces.
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
-    /// For one call into the plugin, leaving out its waits for other plugins and for the user.
+    /// The time limit for one call into the plugin. Time spent waiting for other plugins or for the
+    /// user does not count.
     pub time: Duration,
-    /// For the start, and for all of its cleanups together.
+    /// The time limit for the plugin's start. The same limit applies to all of its cleanups
+    /// together.
     pub lifecycle: Duration,
-    /// Its own calls in flight.
+    /// How many calls the plugin serves at once, and how many requests of its own it may have in
+    /// flight for each of those calls.
     pub calls: usize,
-    /// Lines in its ledger.
+    /// How many effects the plugin may have registered at once.
     pub effects: usize,
-    /// The plugins that it mounts, and that they mount in turn.
+    /// How many plugins it may have mounted, including those that its children mount in turn.
     pub children: usize,
 }
 
 impl Bounds {
-    /// For native code, which is trusted.
+    /// Bounds too high to be reached, for native code, which is trusted.
     pub const NONE: Self = {
         let year = Duration::from_secs(365 * 24 * 60 * 60);
         Self {

@@ -1,4 +1,4 @@
-//! What the tree tells of itself: each fiber's state, each change of one, and the whole graph.
+//! Reports on the tree: each fiber's state, an event for each change of state, and the whole graph.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -27,9 +27,10 @@ pub enum State {
     Active,
     /// Waiting for its dependents to unload, or undoing its effects.
     Unloading,
-    /// It failed to start or crashed too often, and waits for a change.
+    /// The plugin failed to start or crashed too often. It stays down until its entry changes or
+    /// one of its providers restarts.
     Failed,
-    /// Its entry is gone, and all that it did is undone.
+    /// The entry has been removed, and all of the plugin's effects have been undone.
     Disposed,
 }
 
@@ -56,7 +57,7 @@ impl fmt::Display for State {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Node {
-    /// Where it stands.
+    /// The entry's id, position and state.
     #[serde(flatten)]
     pub status: Status,
     /// Which plugin it is.
@@ -73,23 +74,23 @@ pub struct Node {
     pub effects: Vec<String>,
     /// What it was granted.
     pub grants: Value,
-    /// The bytes that count against its limit.
+    /// The bytes of memory that count against the plugin's memory limit.
     pub memory: usize,
     /// The last thing that went wrong in it, in this life or an earlier one.
     pub last_error: Option<String>,
 }
 
-/// The changes that have yet to be emitted. None while no task is doing that.
+/// The changes of state that have yet to be emitted. `None` while no task is emitting them.
 #[derive(Default)]
 pub(super) struct StatusQueue(Mutex<Option<VecDeque<Status>>>);
 
 impl Kernel {
-    /// Where the entry `id` stands, if it is enabled.
+    /// Returns the status of the entry `id`, if it is enabled.
     pub fn status(&self, id: &str) -> Option<Status> {
         self.0.tree.lock().status(id)
     }
 
-    /// Where every enabled entry stands, in file order.
+    /// Returns the status of every enabled entry, in the order of the config file.
     pub fn statuses(&self) -> Vec<Status> {
         self.0.tree.lock().statuses()
     }
@@ -141,7 +142,8 @@ impl Kernel {
         }
     }
 
-    /// To be called under the tree's lock, which keeps the changes in order.
+    /// Queues a change of state to be emitted. The caller must hold the tree's lock, which keeps
+    /// the changes in order.
     pub(super) fn announce(&self, change: Status) {
         tracing::debug!(plugin = %change.id, "is {}", change.state);
         if !self.0.bus.is_heard(CHANGED) {
@@ -157,7 +159,8 @@ impl Kernel {
     async fn emit_statuses(self) {
         let call = self.embedder_call();
         while let Some(change) = super::listener::pop(&self.0.status_queue.0) {
-            // It fails only for a listener that has stalled, and has been crashed for it.
+            // Ignore the result, as there is no caller to report it to. If a listener stalls,
+            // `emit` itself crashes that listener's plugin.
             let _ = call.emit(CHANGED, serde_json::json!(change).to_string().into()).await;
         }
     }

@@ -1,5 +1,5 @@
-//! Tells, for each dispatch, who ran, for how long and to what effect: as `tracing` events, and to
-//! the plugins that [observe](Scope::observe) the bus.
+//! Traces event dispatches: which listeners ran, how long each took and what it did. The trace is
+//! written as `tracing` events, and passed to the plugins that [observe](Scope::observe) the bus.
 
 use std::{
     sync::Arc,
@@ -14,21 +14,22 @@ use super::{Call, Effect, Error, Id, Json, Result, Scope, listener::Listener};
 
 /// The `tracing` target of these events, which have the level `TRACE`.
 pub const TRACE: &str = "dispatch";
-/// The characters of a value that are shown, and how many changes are.
+/// `PREVIEW` is how many characters of a value are shown, and `MAX_CHANGES` is how many changes are
+/// listed for one listener.
 const PREVIEW: usize = 300;
 const MAX_CHANGES: usize = 8;
 
 /// One listener's part in a dispatch.
 pub struct Record<'a> {
-    /// The dispatch.
+    /// The call that dispatched the event.
     pub caller: &'a Call,
-    /// Its event.
+    /// The event's name.
     pub event: &'a str,
     /// The listener's entry.
     pub listener: &'a Id,
-    /// Until just now. In a waterfall, that includes the rest of the chain.
+    /// How long the listener ran. In a waterfall, this includes the rest of the chain.
     pub took: Duration,
-    /// What it did, in words.
+    /// A description of what the listener did.
     pub effect: &'a str,
 }
 
@@ -38,7 +39,8 @@ type Observer = Arc<dyn Fn(&Record) + Send + Sync>;
 pub(super) struct Observers(RwLock<Vec<Observer>>);
 
 impl Scope {
-    /// Shows `observer` each listener's part in every dispatch that is awaited. It must not block.
+    /// Calls `observer` after each listener has run in a `parallel`, `serial` or `waterfall`
+    /// dispatch. Deliveries of `emit` are not observed. The observer must not block.
     pub fn observe(&self, observer: impl Fn(&Record) + Send + Sync + 'static) -> Result<Effect> {
         let observer: Observer = Arc::new(observer);
         let (kernel, own) = (self.kernel().clone(), observer.clone());
@@ -61,7 +63,7 @@ pub(super) fn is_on(call: &Call) -> bool {
     is_logged() || !observers(call).read().is_empty()
 }
 
-/// A dispatch has found its listeners, or has been refused.
+/// Logs how many listeners a dispatch has found, or why the dispatch was refused.
 pub(super) fn dispatch(caller: &Call, event: &str, listeners: Result<usize, &Error>) {
     let id = caller.scope().id();
     match listeners {
@@ -70,7 +72,7 @@ pub(super) fn dispatch(caller: &Call, event: &str, listeners: Result<usize, &Err
     }
 }
 
-/// A [`Record`] in the making.
+/// Times one listener's run, and produces a [`Record`] when the run ends.
 pub(super) struct Turn<'a> {
     mode: &'static str,
     caller: &'a Call,
@@ -112,7 +114,9 @@ pub(super) fn answer(answer: &Json) -> String {
     }
 }
 
-/// `next` is what the listener passed on, and what it got back unless that was an error.
+/// Describes what a waterfall listener changed. `next` holds the payload that the listener passed
+/// on and, unless the rest of the chain failed, the result that it got back. `next` is `None` if
+/// the listener never called the rest of the chain.
 pub(super) fn middleware(
     payload: &Json,
     next: Option<&(Json, Option<Json>)>,
@@ -127,7 +131,7 @@ pub(super) fn middleware(
     ];
     let mut changes = Vec::new();
     for (part, old, new) in parts.into_iter().filter(|(_, old, new)| *old != &***new) {
-        // Guests write the same value in different ways.
+        // Compare parsed values, because guests may serialize the same value as different text.
         let read = |json: &str| json.parse::<Value>().unwrap_or_else(|_| json.into());
         compare(part, &read(old), &read(new), &mut changes);
     }
@@ -141,7 +145,8 @@ pub(super) fn middleware(
     }
 }
 
-/// Says where `new` differs. The old value is left out, as it may be a secret that was masked.
+/// Adds to `changes` a description of each place where `new` differs from `old`. The old value is
+/// left out, because it may be a secret that the listener masked.
 fn compare(path: &str, old: &Value, new: &Value, changes: &mut Vec<String>) {
     match (old, new) {
         _ if old == new || changes.len() > MAX_CHANGES => {}

@@ -1,7 +1,8 @@
-//! The scheduler: which fibers should be up, and the next transition of each.
+//! The scheduler: it decides which fibers should be running, and the next transition of each.
 //!
-//! It never waits. Each change marks fibers as dirty, and `advance` looks at those alone, so a
-//! change costs time in proportion to what it touches.
+//! Nothing in this module waits. Each change marks the fibers that it affects as dirty, and
+//! `advance` looks only at those, so the cost of a change is proportional to the number of fibers
+//! that it affects.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -15,11 +16,12 @@ use super::{
     wiring::{Placed, Plan, Wired},
 };
 
-/// The pause before each restart of a plugin that keeps crashing. After the last it stays failed.
+/// The delay, in milliseconds, before each restart of a plugin that keeps crashing. If the plugin
+/// crashes again after the last of these restarts, it stays failed.
 const BACKOFF: [u64; 5] = [0, 100, 200, 400, 800];
 /// A plugin that stays up this long has its crashes forgotten.
 const HEALTHY: Duration = Duration::from_secs(60);
-/// The bytes that are kept of an entry's last error.
+/// An entry's last error is truncated to this many bytes.
 const MAX_ERROR: usize = 4 << 10;
 
 #[derive(Default)]
@@ -30,7 +32,8 @@ pub(super) struct Tree {
     pub guards: Vec<Arc<Spec>>,
     /// The fibers that are loading, unloading or about to restart.
     moving: HashSet<Id>,
-    /// The pending fibers that lack only optional providers. They go ahead once nothing else moves.
+    /// The pending fibers that lack only optional providers. They start without those providers
+    /// once no provider can be about to start.
     awaiting_optional: HashSet<Id>,
     /// See [`Wired::fronts`].
     fronts: HashMap<String, Id>,
@@ -43,18 +46,20 @@ pub(super) struct Tree {
 
 #[derive(Default)]
 struct Fiber {
-    /// None once the entry is removed. The fiber stays until its life has ended.
+    /// The entry's current spec and wiring. `None` once the entry is removed; the fiber is then
+    /// kept until its life has ended.
     wanted: Option<Wired>,
     position: usize,
     /// The entries that are wired to this one.
     dependents: BTreeSet<Id>,
     life: Option<Life>,
-    /// What keeps it from starting although its providers are up.
+    /// Why the fiber must not start even if its providers are running.
     hold: Option<Hold>,
     crashes: usize,
     last_error: Option<String>,
     announced: Option<State>,
-    /// Dropped at its next change.
+    /// These senders are dropped when the fiber is next updated, which wakes the tasks that watch
+    /// it.
     watchers: Vec<oneshot::Sender<()>>,
     /// The plugin's name, and the state that it left for its next life.
     kept: Option<(String, Json)>,
@@ -63,7 +68,8 @@ struct Fiber {
 struct Life {
     scope: Scope,
     state: State,
-    /// The fibers whose current life is bound to this one. They must end first.
+    /// The fibers whose current life uses this life as a provider. They must end before this life's
+    /// cleanup begins.
     users: HashSet<Id>,
     since: Instant,
 }
@@ -85,8 +91,8 @@ impl Tree {
         self.moving.is_empty()
     }
 
-    /// The fibers in transition that could make a difference to a call in these `realms`. One that
-    /// is bound to another realm could not, unless it provides a service.
+    /// Returns the fibers in transition that could affect a call made in `realms`. A fiber that is
+    /// bound to some other realm cannot affect the call, unless it provides a service.
     pub fn moving_in(&self, realms: &[Arc<str>]) -> impl Iterator<Item = &Id> {
         let is_visible = |spec: &Spec| {
             let is_in = |realm: &String| realms.iter().any(|own| **own == **realm);
@@ -148,7 +154,7 @@ impl Tree {
             .map(|wired| (&wired.spec, &wired.home))
     }
 
-    /// Ends when the fiber has next been looked at.
+    /// Returns a receiver that resolves the next time that `advance` processes the fiber `id`.
     pub fn watch(&mut self, id: &str) -> oneshot::Receiver<()> {
         let (watcher, changed) = oneshot::channel();
         if let Some(fiber) = self.fibers.get_mut(id) {
@@ -157,7 +163,7 @@ impl Tree {
         changed
     }
 
-    /// The entry that a caller from outside the tree gets for `service`.
+    /// Returns the entry that serves calls to `service` from outside the tree.
     pub fn front(&self, service: &str) -> Option<&Id> {
         self.fronts.get(service)
     }
@@ -239,7 +245,7 @@ impl Tree {
         self.place(wired, None);
     }
 
-    /// Takes such an entry out.
+    /// Removes from the plan an entry that provides nothing.
     pub fn withdraw(&mut self, id: &Id) {
         let Some(wired) = self.fibers.get_mut(id).and_then(|fiber| fiber.wanted.take()) else {
             return;
@@ -275,7 +281,7 @@ impl Tree {
         self.dirty.push(id);
     }
 
-    /// The start of `scope` has returned.
+    /// Records that `scope` has started successfully, so that its dependents can start.
     pub fn started(&mut self, scope: &Scope) {
         let Some(fiber) = self.fibers.get_mut(scope.id()) else { return };
         let Some(life) = fiber.life.as_mut().filter(|life| life.state == State::Loading) else {
@@ -285,7 +291,8 @@ impl Tree {
         self.dirty.push(scope.id().clone());
         self.moving.remove(scope.id());
         for id in fiber.dependents.clone() {
-            // A provider that has changed may be what a failed dependent was missing.
+            // Let a failed dependent try again, because the newly started provider may have fixed
+            // the cause of its failure.
             if let Some(dependent) = self.fibers.get_mut(&id) {
                 dependent.hold.take_if(|hold| matches!(hold, Hold::Failed(_)));
             }
@@ -293,7 +300,8 @@ impl Tree {
         }
     }
 
-    /// The start of `scope` has failed, or it has crashed since.
+    /// Records that `scope` failed to start or has crashed, and unloads it. After a crash, this
+    /// schedules a restart unless the plugin has crashed too often.
     pub fn failed(&mut self, kernel: &Kernel, scope: &Scope, error: Error, blame: Blame) {
         let id = scope.id();
         self.blame(id, error.to_string());
@@ -323,7 +331,7 @@ impl Tree {
         self.unload(id);
     }
 
-    /// The pause after a crash is over.
+    /// Records that the delay after a crash is over, so that the fiber can restart.
     pub fn rested(&mut self, id: Id) {
         if let Some(fiber) = self.fibers.get_mut(&id) {
             fiber.hold.take_if(|hold| matches!(hold, Hold::Backoff));
@@ -331,7 +339,7 @@ impl Tree {
         }
     }
 
-    /// All that `scope` did has been undone.
+    /// Records that the life `scope` has ended and all of its effects have been undone.
     pub fn ended(&mut self, scope: &Scope) {
         let id = scope.id();
 
@@ -372,7 +380,8 @@ impl Tree {
 
     fn stop_if_due(&mut self, id: &Id) {
         let Some(Fiber { life: Some(life), wanted, .. }) = self.fibers.get(id) else { return };
-        // The provider that it was given has gone, or an optional one that it lacked has come.
+        // The plugin must restart if a provider that it is bound to has stopped, or if an optional
+        // provider that it started without is now running.
         let mut bindings = life.scope.wiring().iter().zip(life.scope.providers());
         let rebound = bindings
             .any(|(id, bound)| id.as_ref().and_then(|id| self.active(id)) != bound.as_ref());
@@ -412,7 +421,8 @@ impl Tree {
         self.moving.insert(id.clone());
     }
 
-    /// With `anyway`, it goes without the optional providers that are not running.
+    /// Starts the fiber `id` if it is ready. If `anyway` is true, the fiber starts without waiting
+    /// for optional providers that are not running.
     fn start(&mut self, kernel: &Kernel, id: &Id, anyway: bool) {
         let Some(fiber) = self.fibers.get(id).filter(|fiber| fiber.life.is_none()) else { return };
         self.moving.remove(id);
@@ -444,7 +454,8 @@ impl Tree {
         self.moving.insert(id.clone());
     }
 
-    /// The scope that would serve each import, or what is missing.
+    /// Returns the scope that would serve each import, or a message that says which provider is
+    /// missing.
     fn bind(&self, wanted: &Wired, anyway: bool) -> Result<Vec<Option<Scope>>, String> {
         let imports = wanted.spec.imports.iter().map(|import| &import.name);
         let bind = |(name, provider): (&String, &Option<Id>)| match provider {
@@ -464,7 +475,8 @@ impl Tree {
     }
 }
 
-/// Whether `scope` is a life of exactly what is wanted.
+/// Whether `scope` already runs with the revision, wiring and config in `wanted`, and so needs no
+/// restart.
 fn runs(scope: &Scope, wanted: Option<&Wired>) -> bool {
     wanted.is_some_and(|wanted| {
         differs_in_config_at_most(scope, wanted) && wanted.spec.config == scope.config()

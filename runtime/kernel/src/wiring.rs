@@ -23,21 +23,24 @@ pub struct Conflict {
 /// A spec with the provider of each of its imports, where there is one.
 pub(super) struct Wired {
     pub spec: Arc<Spec>,
-    /// See [`Placed`].
+    /// The spec whose `isolate` labels apply to this entry. See [`Placed`].
     pub home: Arc<Spec>,
     pub providers: Vec<Option<Id>>,
-    /// The names and keys of the services for which a caller from outside the tree gets this entry.
+    /// The names and keys of the services for which this entry is the outermost provider outside
+    /// any `isolate`. Calls to those services from outside the tree go to this entry.
     pub fronts: Vec<String>,
 }
 
-/// In file order.
+/// The wiring of every entry, in the order of the config file.
 pub(super) type Plan = Vec<Wired>;
 
-/// A spec, and the one whose `isolate` it goes by: itself, or a child's first ancestor.
+/// A spec and its *home*, which is the spec whose `isolate` labels apply to it. A top-level entry
+/// is its own home. A child's home is its topmost ancestor.
 pub(super) type Placed<'a> = (&'a Arc<Spec>, &'a Arc<Spec>);
 
-/// Finds what [`Kernel::apply`](super::Kernel::apply) would refuse. Otherwise returns, for each
-/// spec, the entry that serves each of its imports.
+/// Checks `specs` for the conflicts that [`Kernel::apply`](super::Kernel::apply) would refuse,
+/// without starting anything. If there are none, returns for each spec the entry that serves each
+/// of its imports.
 pub fn check(specs: Vec<Arc<Spec>>) -> Result<Vec<Vec<Option<Id>>>, Conflict> {
     let placed: Vec<Placed> = specs.iter().map(|spec| (spec, spec)).collect();
     Ok(plan(&placed)?.into_iter().map(|wired| wired.providers).collect())
@@ -75,8 +78,8 @@ pub(super) fn plan(specs: &[Placed]) -> Result<Plan, Conflict> {
     Ok(plan)
 }
 
-/// Wires a spec that provides nothing, and so changes nobody else's wiring. `providers` are those of
-/// the plan that export anything.
+/// Wires a spec that provides no service, and so cannot change any other entry's wiring.
+/// `providers` are the entries of the current plan that export at least one service.
 pub(super) fn plan_leaf<'a>(
     (spec, home): Placed,
     providers: impl Iterator<Item = Placed<'a>>,
@@ -107,14 +110,15 @@ struct Layer<'a> {
     spec: &'a Spec,
     export: &'a Interface,
     wraps: bool,
-    /// Its place in the file.
+    /// The entry's position in the config file.
     position: usize,
 }
 
 /// For each version of a service: its wrappers in file order, outermost first, and then its provider.
 type Stacks<'a> = BTreeMap<String, Vec<Layer<'a>>>;
 
-/// A service's name, and the label of an `isolate`.
+/// A service's name and its `isolate` label, if any. An import can only be served by an export in
+/// the same slot.
 type Slot<'a> = (&'a str, Option<&'a String>);
 
 fn slot<'a>(home: &'a Spec, service: &'a Interface) -> Slot<'a> {
@@ -198,7 +202,8 @@ fn resolve(
     Ok(Some(provider.spec.id.clone()))
 }
 
-/// A depth-first search that keeps its own stack, as a chain may be thousands long.
+/// Fails if entries import from each other in a cycle. The depth-first search keeps its own stack
+/// instead of recursing, because a chain of dependencies may be thousands of entries long.
 fn refuse_cycles(plan: &Plan) -> Result<(), Conflict> {
     #[derive(Clone, Copy, PartialEq)]
     enum Mark {

@@ -1,8 +1,9 @@
 //! Enforces `limits.calls`, in such a way that one caller cannot use up another's share.
 //!
-//! A plugin serves that many calls at once, and further calls wait in a queue. For each call that it
-//! serves, it may have that many requests of its own in flight. One more is an error and not a wait,
-//! because the requests that hold the slots may be waiting for the new one.
+//! A plugin serves up to `limits.calls` calls at once, and further calls wait in a queue. For each
+//! call that it serves, the plugin may also have up to `limits.calls` requests of its own in
+//! flight. A request beyond that fails instead of waiting, because the requests that hold the slots
+//! may themselves be waiting for the new one.
 
 use std::sync::{
     Arc,
@@ -16,8 +17,8 @@ use crate::{Error, Result, Scope};
 #[derive(Default)]
 pub(super) struct Requests(AtomicUsize);
 
-/// One request in flight. The callee holds the slot too, so that abandoning requests is no way to
-/// pile them up.
+/// Counts as one request in flight until it is dropped. The callee shares ownership of the slot, so
+/// a plugin cannot get around the limit by abandoning requests that are still being served.
 pub(super) struct Slot(Arc<Requests>);
 
 impl Requests {
@@ -41,8 +42,9 @@ impl Entered {
     /// Waits until the plugin has room to serve this call. The wait does not count against
     /// `limits.time`, and it ends with an error if the call is cancelled.
     ///
-    /// A call that comes back into a plugin never waits, since the outer call would be waiting for
-    /// it. Nor does the delivery of an `emit`, which has a queue of its own.
+    /// A re-entrant call is admitted at once, because the outer call holds a permit and is waiting
+    /// for it, so queueing could deadlock. The delivery of an `emit` is also admitted at once,
+    /// because it has already passed through its listener's queue.
     pub async fn admitted(mut self) -> Result<Self> {
         if self.0.is_reentrant || !matches!(self.0.kind, Kind::Into { awaited: true, .. }) {
             return Ok(self);

@@ -1,4 +1,5 @@
-//! Finds a call that could never return, because its callee is frozen until it does.
+//! Detects a call that could never return, because its callee is blocked (`Wait::Frozen`) in a
+//! request that is waiting for that same call.
 
 use std::{collections::HashSet, sync::atomic::Ordering::SeqCst};
 
@@ -6,13 +7,14 @@ use super::{Call, Kind, Wait};
 use crate::{Error, Result, Scope};
 
 impl Call {
-    /// Fails if `callee` is frozen until this very call returns.
+    /// Fails if `callee` is blocked in a request that cannot finish until this call returns.
     pub(crate) fn refuse_deadlock(&self, callee: &Scope) -> Result<()> {
         if callee.0.calls.frozen.load(SeqCst) == 0 {
             return Ok(());
         }
-        // Whoever waits for a call also waits for us. So do all calls into a plugin that is frozen
-        // on one of those.
+        // Search everything that is waiting for this call. That includes the call's chain of
+        // callers. If one of those callers is frozen, it also includes every call in that caller's
+        // plugin, and their callers in turn.
         let mut seen = HashSet::new();
         let mut queue = vec![(self.clone(), vec![callee.id().clone()])];
         while let Some((call, mut cycle)) = queue.pop() {

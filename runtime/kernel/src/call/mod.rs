@@ -1,8 +1,9 @@
-//! The context that every call carries, and the account of what is in flight.
+//! The context that every call carries, and the record of which calls are in flight.
 //!
-//! A call is a frame that points to the frame that caused it. Frames alternate: one that comes
-//! *into* a plugin, then one for each thing that the plugin *asks for* while serving it. Cancelling,
-//! draining, time limits and finding deadlocks are all walks over these frames.
+//! A call is a frame that points to the frame that caused it. Two kinds of frame alternate along a
+//! chain: one for a call *into* a plugin, then one for each request that the plugin makes (*asks
+//! for*) while it serves that call. Cancellation, draining, time limits and deadlock detection all
+//! work by walking these frames.
 
 mod capacity;
 mod deadlock;
@@ -39,30 +40,32 @@ static FRAMES: AtomicU64 = AtomicU64::new(0);
 pub struct Call(Arc<Frame>);
 
 struct Frame {
-    /// Grows with time.
+    /// Taken from a global counter, so a later frame has a higher id.
     id: u64,
     scope: Scope,
     parent: Option<Call>,
     kind: Kind,
     depth: u32,
-    /// Outermost first.
+    /// The realms that the call is in, outermost first.
     realms: Arc<[Arc<str>]>,
-    /// Made only once someone fires it or waits for it, which for most calls is never.
+    /// The cancel signal. It is created only when something fires it or waits for it, which most
+    /// calls never need.
     cancel: OnceLock<CancellationToken>,
     /// Shared by all frames of this plugin that stem from one call into it.
     requests: Arc<Requests>,
     /// Whether an earlier frame of the same plugin led to this one.
     is_reentrant: bool,
     slot: Weak<Slot>,
-    /// How many other plugins or people it is waiting for.
+    /// The number of live [`TimeoutPause`] guards on this frame: one for each wait that is not the
+    /// plugin's fault, such as a wait for another plugin or for the user.
     waiting: AtomicU32,
-    /// How often the watchdog has counted it.
+    /// How many of the watchdog's samples have counted this frame.
     ticks: AtomicU32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// Work that nothing caused: a start, a tick, a cleanup.
+    /// Work that no other call caused, such as a start, a timer's tick or a cleanup.
     Root,
     /// A call into the plugin. If `awaited` is false it delivers an `emit`.
     Into { listener: Option<u64>, awaited: bool },
@@ -70,18 +73,18 @@ enum Kind {
     Asks(Wait),
 }
 
-/// How a plugin waits for what it asked for.
+/// What a plugin can do while it waits for the answer to one of its requests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wait {
-    /// It goes on serving other calls meanwhile.
+    /// The plugin keeps serving other calls while it waits.
     Working,
-    /// It can run nothing else until the answer comes.
+    /// The plugin is blocked, and can run nothing else until the answer comes.
     Frozen,
-    /// It has nothing to do, as in a sleep. A reload does not wait for this.
+    /// The plugin is only passing time, as in a sleep. A reload does not wait for such a request.
     Idle,
 }
 
-/// A call that is in flight until this is dropped.
+/// A guard for a call. The call counts as in flight until the guard is dropped.
 pub struct Entered {
     call: Call,
     _slot: Option<Arc<Slot>>,
@@ -90,14 +93,14 @@ pub struct Entered {
     _pause: Option<TimeoutPause>,
 }
 
-/// Stops a call's clock until it is dropped.
+/// While this guard exists, the call's time does not count against `limits.time`.
 pub struct TimeoutPause(Call);
 
 pub(super) struct InFlight {
     calls: Mutex<BTreeMap<u64, Call>>,
     /// One permit for each call that the plugin may serve at once.
     capacity: Arc<Semaphore>,
-    /// The requests that belong to no call.
+    /// Counts the requests that the plugin makes while it is not serving any call.
     requests: Arc<Requests>,
     frozen: AtomicU32,
     draining: AtomicBool,
@@ -135,28 +138,31 @@ impl InFlight {
 }
 
 impl Scope {
-    /// Begins work that no call caused.
+    /// Begins work that no other call caused. Fails if the plugin has crashed or unloaded.
     pub fn begin(&self) -> Result<Entered> {
         self.death().map_or_else(|| Ok(self.begin_cleanup()), Err)
     }
 
-    /// Like [`Scope::begin`], but refused once a reload is waiting for this plugin to finish.
+    /// Like [`Scope::begin`], but also returns `None` once the plugin is unloading or a reload is
+    /// waiting for its calls to finish.
     pub fn hold(&self) -> Option<Entered> {
         let held = self.begin().ok()?;
         (!self.is_leaving()).then_some(held)
     }
 
-    /// Whether it is unloading, or a reload is waiting to unload it.
+    /// Whether the plugin is unloading, or a reload is waiting to unload it.
     pub(super) fn is_leaving(&self) -> bool {
         self.0.calls.draining.load(SeqCst) || self.is_unloading()
     }
 
-    /// Begins a request by the plugin, made while it serves `parent` or else on its own.
+    /// Begins a request by the plugin. `parent` is the call that the plugin is serving, or `None`
+    /// if the plugin is acting on its own.
     pub fn ask(&self, parent: Option<&Call>, wait: Wait) -> Result<Entered> {
         self.ask_in(None, parent, wait)
     }
 
-    /// Like [`Scope::ask`], in one more `realm` where one is given.
+    /// Like [`Scope::ask`], but if `realm` is given, the request is in that realm as well as in
+    /// those of `parent`.
     pub fn ask_in(
         &self,
         realm: Option<&str>,
@@ -172,18 +178,19 @@ impl Scope {
         Ok(frame.enter(Some(slot), None))
     }
 
-    /// Fires the cancel signal of every call in flight here, and of all that they led to.
+    /// Cancels every call in flight in this plugin, and every call that those are waiting for.
     pub fn cancel_calls(&self) {
         self.0.calls.snapshot().iter().for_each(Call::cancel);
     }
 
-    /// Fires the cancel signal of all that the plugin has asked for in `realm`.
+    /// Cancels every request in flight that the plugin has made in `realm`.
     pub fn cancel_in(&self, realm: &str) {
         let is_asked = |call: &&Call| matches!(call.0.kind, Kind::Asks(_)) && call.is_in(realm);
         self.0.calls.snapshot().iter().filter(is_asked).for_each(Call::cancel);
     }
 
-    /// A dead plugin's ledger is still undone, so this works in a dead scope.
+    /// Like [`Scope::begin`], but also works after a crash, because a crashed plugin's effects must
+    /// still be undone.
     pub(super) fn begin_cleanup(&self) -> Entered {
         Frame::new(self, None, Kind::Root).enter(None, None)
     }
@@ -192,7 +199,8 @@ impl Scope {
         !self.0.calls.calls.lock().is_empty()
     }
 
-    /// Cancels all but the handling of events that were emitted, and waits a little.
+    /// Cancels the plugin's calls for a shutdown, and waits up to `GRACE` for them to finish. The
+    /// handling of events that were already emitted is not cancelled.
     pub(super) async fn abort(&self) {
         let calls = &self.0.calls;
         calls.draining.store(true, SeqCst);
@@ -200,7 +208,8 @@ impl Scope {
         calls
             .snapshot()
             .iter()
-            // From the top, so that no caller sees its callee give up while it is not cancelled itself.
+            // Cancel each chain at its outermost caller. Otherwise a caller that is not yet
+            // cancelled could see its callee give up.
             .filter_map(|call| call.waiters().last())
             .filter(|top| !is_delivery(top))
             .for_each(Call::cancel);
@@ -212,7 +221,8 @@ impl Scope {
         self.0.calls.draining.store(false, SeqCst);
     }
 
-    /// Gives the calls now in flight `patience` to finish, then cancels them and waits a little.
+    /// Waits up to `patience` for the calls that are now in flight to finish. If any remain,
+    /// cancels the plugin's calls and waits up to `GRACE` more.
     pub(super) async fn drain(&self, patience: Duration) {
         let calls = &self.0.calls;
         calls.draining.store(true, SeqCst);
@@ -273,7 +283,8 @@ impl Call {
         &self.0.scope
     }
 
-    /// What the call is part of, such as a conversation, outermost first.
+    /// The realms that the call is in, outermost first. A realm is a named context, such as a
+    /// conversation, that a call inherits from its caller.
     pub fn realms(&self) -> &[Arc<str>] {
         &self.0.realms
     }
@@ -287,7 +298,8 @@ impl Call {
         spec.realms.iter().all(|realm| self.is_in(realm))
     }
 
-    /// The entries that led here, outermost first.
+    /// The ids of the entries whose calls led to this one, outermost first and ending with this
+    /// call's own entry.
     pub fn chain(&self) -> Vec<Id> {
         let mut chain: Vec<Id> = self.causes().map(|call| call.scope().id().clone()).collect();
         chain.dedup();
@@ -295,8 +307,9 @@ impl Call {
         chain
     }
 
-    /// What the consumer behind this call has under `intercept` for `service`, outermost first.
-    /// Only a provider of that service is told, and its wrappers do not hide the consumer from it.
+    /// Returns the layers of config, outermost first, that the consumer behind this call has under
+    /// `intercept` for `service`. The result is empty unless this call's plugin provides `service`.
+    /// Wrappers of the service are skipped when looking for the consumer.
     pub fn intercept(&self, service: &str) -> Vec<Json> {
         let provides =
             |call: &&Call| call.scope().spec().exports.iter().any(|export| export.name == service);
@@ -306,7 +319,8 @@ impl Call {
             .unwrap_or_default()
     }
 
-    /// Fires the cancel signal of this call and of all that it led to.
+    /// Fires the cancel signal of this call and of every call that it is waiting for, directly or
+    /// indirectly.
     pub fn cancel(&self) {
         self.signal().cancel();
     }
@@ -330,7 +344,8 @@ impl Call {
         self.signal().run_until_cancelled(work).await.ok_or(Error::Cancelled)
     }
 
-    /// Marks a wait that is not the plugin's fault, so that it does not count against `limits.time`.
+    /// Pauses the call's time limit (`limits.time`) until the returned guard is dropped. Use it for
+    /// a wait that is not the plugin's fault.
     pub fn pause_timeout(&self) -> TimeoutPause {
         self.0.waiting.fetch_add(1, SeqCst);
         TimeoutPause(self.clone())
@@ -361,12 +376,13 @@ impl Call {
         }
         let pause = (callee != self.scope()).then(|| self.pause_timeout());
         let entered = frame.enter(self.0.slot.upgrade(), pause);
-        // Checked after entering, so that of two calls that close a cycle at once, one sees it.
+        // Check for a deadlock only after the frame is registered. If two calls complete a cycle at
+        // the same moment, at least one of them then sees the other.
         self.refuse_deadlock(callee)?;
         Ok(entered)
     }
 
-    /// Whether no call can be nested in this one.
+    /// Whether this call is at the maximum depth, so that no further call can be nested in it.
     pub(super) fn is_deepest(&self) -> bool {
         self.0.depth >= MAX_DEPTH
     }
@@ -375,8 +391,9 @@ impl Call {
         self.causes().any(|call| call.scope().id() == entry)
     }
 
-    /// Whether someone waits for this call who would not be restarted together with its plugin.
-    /// A dependent would be, and could make the same call again on each start.
+    /// Whether this is an awaited call that originated in a plugin that does not depend on the
+    /// callee. A crash during such a call can be blamed on the caller. A dependent is excluded
+    /// because it restarts together with the callee, and could repeat the same call on every start.
     pub(super) fn is_from_independent_caller(&self) -> bool {
         let origin = self.causes().last().map_or(self.scope(), Call::scope);
         matches!(self.0.kind, Kind::Into { awaited: true, .. }) && !origin.depends_on(self.scope())
@@ -387,12 +404,13 @@ impl Call {
             .any(|call| matches!(call.0.kind, Kind::Into { listener, .. } if listener == Some(id)))
     }
 
-    /// This frame and all that led to it.
+    /// Iterates over this frame and all of its ancestors, innermost first.
     fn causes(&self) -> impl Iterator<Item = &Call> {
         iter::successors(Some(self), |call| call.0.parent.as_ref())
     }
 
-    /// This frame and all that wait for it.
+    /// Iterates over this frame and the ancestors that are waiting for it. The walk ends at the
+    /// delivery of an `emit`, because the emitter does not wait for that.
     fn waiters(&self) -> impl Iterator<Item = &Call> {
         iter::successors(Some(self), |call| match call.0.kind {
             Kind::Into { awaited: false, .. } => None,

@@ -7,13 +7,15 @@ use tokio::time::sleep;
 use super::{Call, Kind, Wait};
 use crate::{Error, Scope};
 
-/// How many times the watchdog looks at a call before its time is up.
+/// The watchdog takes this many samples in each period of `limits.time`.
 const TICKS: u32 = 20;
 
-/// Crashes the plugin when a call into it overstays `limits.time`. It never returns.
+/// Crashes the plugin when a call into it runs for longer than `limits.time`. This function never
+/// returns.
 ///
-/// Sampling keeps timers off the path of a call. A call is not counted while it has been waiting
-/// for someone else since the last sample, so only the plugin that is slow gets the blame.
+/// The watchdog samples the calls in flight at intervals, so that no call has to set a timer of its
+/// own. A sample does not count against a call that has been waiting for another plugin or the user
+/// since the previous sample, so only the plugin that is actually slow is blamed.
 pub(crate) async fn watchdog(scope: &Scope) {
     let (in_flight, limit) = (&scope.0.calls, scope.spec().bounds.time);
     loop {
