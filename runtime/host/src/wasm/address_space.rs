@@ -8,7 +8,8 @@ use rustix::process::{Resource, getrlimit};
 
 use super::compiler;
 
-/// From this limit up, there is room for 16,000 full reservations.
+/// A limit of at least this size is treated as no limit, because it has room for 16,000
+/// reservations of 4 GiB.
 const AMPLE: u64 = 64 << 40;
 /// How far a memory can grow before it is moved.
 const HEADROOM: u64 = 16 << 20;

@@ -1,4 +1,5 @@
-//! The host's side of `wit/kernel`. Each function only translates: the rules are the kernel's.
+//! The host's implementation of `wit/kernel`. Each function only translates between the guest's
+//! types and the kernel's; the kernel enforces the rules.
 
 use std::{
     future::pending,

@@ -21,7 +21,8 @@ wasmtime::component::bindgen!({
 
 pub use cordis::kernel::{types::Error, *};
 
-/// What a host function returns: a trap outside, and an error for the guest inside.
+/// The return type of a host function. An outer `Err` traps the guest, and an inner `Err` is
+/// returned to the guest as a value.
 pub type Reply<T> = wasmtime::Result<Result<T, Error>>;
 
 /// Hands the outcome of a host function to the guest.

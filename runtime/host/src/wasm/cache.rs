@@ -1,6 +1,8 @@
-//! Compiled components on disk, each with what was learnt about it when it was compiled.
+//! The on-disk cache of compiled components. Each entry holds the machine code and the facts that
+//! were found during compilation.
 //!
-//! Loading machine code is as good as running it, so the folder must be the user's alone.
+//! Machine code from the cache runs without verification, so only the current user may be able to
+//! write to the folder.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -22,11 +24,12 @@ const CAPACITY: u64 = 1 << 30;
 
 pub(super) struct Cache {
     folder: PathBuf,
-    /// Differs between builds whose entries cannot be shared.
+    /// A hash of the runtime's version and the engine's settings. It is part of each file name, so
+    /// incompatible builds do not share entries.
     flavor: u64,
 }
 
-/// What is costly to find out about a component.
+/// Facts about a component that are costly to compute, and so are cached with its machine code.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Facts {
     pub manifest: String,
@@ -34,17 +37,19 @@ pub(super) struct Facts {
     pub docs: Docs,
 }
 
-/// Stored as JSON, after a checksum of that.
+/// The metadata of one cache entry. Its file holds a CRC-32 of the JSON, followed by the JSON.
 #[derive(Serialize, Deserialize)]
 struct Receipt {
-    /// Of the machine code.
+    /// The CRC-32 of the machine code.
     checksum: u32,
-    /// Of the machine code's file once it was on disk. While that is the same, it need not be read.
+    /// The stamp of the machine code's file just after it was written. While the file's stamp still
+    /// matches, the file is taken to be intact and its checksum is not computed again.
     stamp: Stamp,
     facts: Facts,
 }
 
-/// The inode, the size, and the change time, which a program cannot set.
+/// A file's inode, size, and change time in seconds and nanoseconds. Unlike the modification time,
+/// the change time cannot be set by a program.
 type Stamp = (u64, u64, i64, i64);
 
 fn stamp(file: &File) -> io::Result<Stamp> {
@@ -71,7 +76,8 @@ impl Cache {
         Ok(Self { folder: folder.to_owned(), flavor: hasher.finish() })
     }
 
-    /// Fails if the entry is missing or damaged, in which case writing it again mends it.
+    /// Loads an entry. Fails if the entry is missing or damaged, in which case writing it again
+    /// repairs it.
     pub fn read(&self, engine: &Engine, digest: &str) -> Result<(Component, Facts)> {
         let stored = fs::read(self.path(digest, "receipt"))?;
         let (sum, json) = stored.split_first_chunk().context("the receipt is cut short")?;

@@ -24,7 +24,7 @@ use super::{
 };
 use cordis_kernel::{self as kernel, Call, Error, Exports, Interface, Plugin, Result, Spec};
 
-/// In bytes.
+/// The maximum size of a manifest, in bytes.
 const MAX_MANIFEST: usize = 256 << 10;
 const PLUGIN: &str = "cordis:kernel/plugin@0.1.0";
 
@@ -34,9 +34,9 @@ pub struct Code<T: StoreData> {
     pub imports: Vec<Interface>,
     /// The services that it provides.
     pub exports: Vec<Interface>,
-    /// Why one of its exported interfaces cannot be a service.
+    /// If one of the component's exported interfaces cannot be used as a service, the reason.
     pub unfit: Option<String>,
-    /// All that it exports for others to call.
+    /// Every function that the component exports for others to call.
     pub functions: Arc<BTreeMap<String, Export>>,
     pub(super) pre: InstancePre<T>,
     pub(super) plugin: Option<PluginExports>,
@@ -54,7 +54,8 @@ pub(super) struct PluginExports {
 }
 
 impl<T: StoreData> Code<T> {
-    /// `linker` has all of the host's own imports, WASI among them if `wasi`.
+    /// Links `component`. `linker` must already define all of the host's own imports, including
+    /// WASI if `wasi` is true.
     pub(super) fn link(
         component: &Component,
         mut linker: Linker<T>,
@@ -108,12 +109,13 @@ impl<T: StoreData> Code<T> {
         names.filter(|name| signature::is_host_interface(name, T::serves)).collect()
     }
 
-    /// The plugin that runs this code inside `grants` and `limits`.
+    /// Creates a plugin that runs this code, restricted to `grants` and `limits`.
     pub fn plugin(self: &Arc<Self>, grants: T::Grants, limits: Limits) -> Arc<dyn Plugin> {
         Arc::new(Confined { code: self.clone(), grants, limits })
     }
 
-    /// Runs the `manifest` export in an instance of its own, which can reach nothing.
+    /// Runs the `manifest` export in a temporary instance and returns its text. The instance has no
+    /// providers, and only the grants in `nothing`.
     pub async fn manifest(self: &Arc<Self>, name: &str, nothing: T::Grants) -> Result<String> {
         if self.plugin.is_none() {
             return Ok("{}".into());
@@ -128,7 +130,8 @@ impl<T: StoreData> Code<T> {
         Ok(text)
     }
 
-    /// Returns the way into the instance, and the code that it runs, which may be this one's twin.
+    /// Creates an instance. Returns its mailbox and the code that it runs, which is either `self`
+    /// or the copy of `self` that was linked for the pool.
     async fn instantiate<'a>(
         self: &'a Arc<Self>,
         call: &Call,

@@ -1,4 +1,5 @@
-//! What decides the machine code. `build.rs` uses this too, to compile the built-in plugins ahead.
+//! The settings and steps that determine a component's machine code. `build.rs` also uses this
+//! module, to compile the built-in plugins ahead of time.
 
 use std::borrow::Cow;
 
@@ -11,17 +12,19 @@ use wasmparser::Parser;
 pub fn settings() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.wasm_component_model_async(true).epoch_interruption(true);
-    // A backtrace has the names of its functions without these.
+    // Backtraces show function names even with these three settings off.
     config.native_unwind_info(false).generate_address_map(false).debug_symbols(false);
-    // Mapping a memory's image is no quicker than copying a usual one, and takes two more of the
-    // 65,530 mappings that Linux gives a process.
+    // For a memory of typical size, mapping its initial image copy-on-write is no faster than
+    // copying it. It would also use two more of the 65,530 mappings that Linux allows a process.
     config.memory_init_cow(false);
-    // Room for an interpreter in a guest to find its own limit first. Only what is used is backed.
+    // The stack is large so that an interpreter inside a guest reaches its own recursion limit
+    // before the stack overflows. Only the pages that are touched take physical memory.
     config.max_wasm_stack(2 << 20).async_stack_size(4 << 20);
     config
 }
 
-/// Wraps a core module, so that a plugin in Rust or C needs no tool but its compiler.
+/// Wraps a core module in a component, so that a plugin in Rust or C needs no tool but its
+/// compiler. A binary that is already a component is returned unchanged.
 pub fn componentize(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if Parser::is_component(bytes) {
         return Ok(bytes.into());

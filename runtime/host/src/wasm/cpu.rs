@@ -1,7 +1,8 @@
-//! Counts a guest's CPU time, and makes it take turns with other work.
+//! Counts a guest's CPU time, and makes the guest yield regularly so that other tasks can run.
 //!
-//! wasmtime's epoch measures elapsed time, so a guest that wakes from a long wait is past its
-//! deadline at once. A tick is therefore charged only if it fell while the store was being polled.
+//! wasmtime's epoch measures elapsed time, not CPU time, so a guest that wakes from a long wait is
+//! past its deadline at once. A tick is therefore charged to the guest only if it happened while
+//! the guest's store was being polled.
 
 use std::{
     future::poll_fn,
@@ -20,7 +21,7 @@ use wasmtime::UpdateDeadline;
 use cordis_kernel::{Error, Id};
 
 const TICK: Duration = Duration::from_millis(5);
-/// A guest that has not been charged for this long starts afresh.
+/// If no tick has been charged to a guest for this long, its CPU count is reset to zero.
 const REST: Duration = Duration::from_secs(1);
 
 /// Advances the engines' epoch while any guest runs, and sleeps otherwise.
@@ -69,7 +70,7 @@ impl Drop for Ticker {
     }
 }
 
-/// The account of one store.
+/// Tracks the CPU time that one store has used against its limit.
 pub(super) struct Meter {
     probe: Probe,
     limit: Duration,
@@ -77,7 +78,7 @@ pub(super) struct Meter {
     charged_at: Instant,
 }
 
-/// The half of a meter that stays outside the store.
+/// The part of a [`Meter`] that is used outside the store, to record when the store is polled.
 #[derive(Clone)]
 pub(super) struct Probe {
     ticker: Arc<Ticker>,
@@ -99,7 +100,9 @@ impl Meter {
         self.used = Duration::ZERO;
     }
 
-    /// To be called whenever the guest passes its epoch deadline.
+    /// Must be called whenever the guest passes its epoch deadline. If the tick happened during the
+    /// current poll, this charges it to the guest and makes the guest yield. Fails once the guest
+    /// is over its limit.
     pub fn deadline(&mut self, id: &Id) -> Result<UpdateDeadline, Error> {
         if self.probe.ticker.clock.epoch.load(SeqCst) == self.probe.polled_in.load(SeqCst) {
             return Ok(UpdateDeadline::Continue(1));
@@ -119,7 +122,8 @@ impl Meter {
 }
 
 impl Probe {
-    /// Runs `work`, which must be all that drives the store, with the ticker awake.
+    /// Runs `work`, and keeps the ticker awake during each poll. Nothing but `work` may drive the
+    /// store, or the guest's CPU time would be miscounted.
     pub async fn measure<T>(&self, work: impl Future<Output = T>) -> T {
         let (mut work, clock) = (pin!(work), &self.ticker.clock);
         poll_fn(|cx| {

@@ -1,5 +1,6 @@
-//! The doc comments of a component's functions, from the `package-docs` section that tools such as
-//! `wit-docs-inject` and `runtime build` add. It is read loosely, as it is only a help.
+//! Reads the doc comments of a component's functions from the `package-docs` section that tools
+//! such as `wit-docs-inject` and `runtime build` add. The comments are optional, so anything
+//! malformed is ignored.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +8,8 @@ use serde_json::Value;
 use wasmparser::{Parser, Payload};
 use wit_parser::PackageMetadata;
 
-/// By the interface's own name and the function's, as `interface#function`, or by the function's
-/// alone where the world exports it.
+/// Doc comments by function. The key is `interface#function`, using the interface's name without
+/// its package, or only the function's name if the world exports the function directly.
 pub type Docs = BTreeMap<String, String>;
 
 pub(super) fn read(component: &[u8]) -> Docs {

@@ -1,4 +1,4 @@
-//! From the bytes of a `.wasm` file to linked code, through the cache.
+//! Compiles the bytes of a `.wasm` file into linked code, and caches the machine code on disk.
 
 use std::{
     borrow::Cow,
@@ -24,7 +24,7 @@ use super::{
 
 /// A component, or a core module with its WIT embedded, as wit-bindgen leaves it.
 pub struct Binary {
-    /// What to call it in messages.
+    /// The name to use for the binary in messages.
     pub name: String,
     /// The content.
     pub bytes: Cow<'static, [u8]>,
@@ -35,7 +35,8 @@ pub struct Binary {
 }
 
 impl Binary {
-    /// The machine code that it came with, if this process can run that.
+    /// Returns the precompiled machine code, if there is any and this process can run it. It cannot
+    /// under a limit on address space.
     pub(crate) fn machine_code(&self) -> Option<&'static [u8]> {
         self.precompiled.filter(|_| !address_space::is_limited())
     }
@@ -48,22 +49,25 @@ pub struct Engine<T: StoreData> {
     cache: Cache,
     pub(super) ticker: Arc<Ticker>,
     nothing: T::Grants,
-    /// One for each core. More threads would only take more memory.
+    /// Limits the blocking work, such as loading and linking, to one thread for each of tokio's
+    /// workers. More threads would only use more memory.
     threads: Semaphore,
-    /// Each compiler uses every core, and a second one fills the gaps that the first leaves.
+    /// Limits compilations to two at once. One compiler process uses every core, and a second keeps
+    /// the cores busy whenever the first leaves them idle.
     compilers: Semaphore,
 }
 
 /// A wasmtime engine, with the host's own imports defined for it.
 struct Host<T: 'static> {
     engine: wasmtime::Engine,
-    /// Without WASI and with it.
+    /// The linker without WASI, then the linker with it. Each is built on first use.
     linkers: [OnceLock<Result<Linker<T>, String>>; 2],
 }
 
 impl<T: StoreData> Engine<T> {
-    /// Keeps compiled code in the folder `cache`, which is created if need be.
-    /// Manifests run with the grants in `nothing`.
+    /// Creates an engine that keeps compiled code in the folder `cache`, which is created if need
+    /// be. `nothing` should grant no access: it is used for the instances that run a `manifest`
+    /// export.
     pub fn new(cache: &Path, nothing: T::Grants) -> Result<Arc<Self>> {
         let engine = wasmtime::Engine::new(&address_space::settings())
             .map_err(|error| anyhow!("{error:#}"))?;
@@ -103,7 +107,8 @@ impl<T: StoreData> Engine<T> {
     pub async fn compile(self: &Arc<Self>, binary: Arc<Binary>) -> Result<(Arc<Code<T>>, String)> {
         let (name, digest) = (binary.name.clone(), binary.digest.clone());
         let (machine_code, facts): (Cow<[u8]>, _) = match binary.machine_code() {
-            // A built-in is made with the SDK, which never blocks and leaves no comments.
+            // The default facts are right for a built-in: it is built with the SDK, so it does not
+            // block on async imports and embeds no doc comments.
             Some(code) => (code.into(), Facts::default()),
             None => {
                 let _core = self.compilers.acquire().await?;
@@ -129,7 +134,8 @@ impl<T: StoreData> Engine<T> {
         Ok((code, manifest))
     }
 
-    /// The same code for the pool, unless there is none or it does not fit there.
+    /// Loads and links `code` again for the engine that uses the pooling allocator. Returns `None`
+    /// if there is no pool, or if the component exceeds the pool's limits.
     pub(super) async fn for_pool(self: &Arc<Self>, code: Arc<Code<T>>) -> Option<Arc<Code<T>>> {
         let with_host = |pool: Pool| (Host::new(pool.engine.clone(), &self.ticker), pool);
         self.pooled

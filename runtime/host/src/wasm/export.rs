@@ -18,9 +18,9 @@ use cordis_kernel::{Entered, Interface, Result};
 pub struct Export {
     /// The interface's own name, such as `shell`. None if the world exports the function itself.
     pub interface: Option<String>,
-    /// As in the WIT.
+    /// The function's name, as the WIT spells it.
     pub name: String,
-    /// Its doc comment, where the binary has that.
+    /// The function's doc comment, if the binary includes it.
     pub docs: Option<String>,
     /// Its type.
     pub ty: ComponentFunc,
@@ -28,7 +28,7 @@ pub struct Export {
     pub(super) target: Target,
 }
 
-/// What its store needs to call it.
+/// What a store needs to know in order to call an exported function.
 #[derive(Clone, Copy)]
 pub(super) struct Target {
     pub index: ComponentExportIndex,
@@ -37,13 +37,15 @@ pub(super) struct Target {
 }
 
 impl Export {
-    /// Calls it in the plugin that `call` has entered. The arguments must fit its type.
+    /// Calls the function in the plugin that `call` has entered. The arguments must match the
+    /// function's type.
     pub async fn call(&self, call: Entered, arguments: Vec<Val>) -> Result<Option<Val>> {
         Ok(provider::invoke(call, &self.key, Transfer::plain(arguments)).await?.into_plain()?.pop())
     }
 }
 
-/// All functions but those in the interfaces that are for the `host`.
+/// Lists the component's exported functions, except those in interfaces for which `host` returns
+/// true.
 pub(super) fn all(component: &Component, docs: &Docs, host: impl Fn(&str) -> bool) -> Vec<Export> {
     let (engine, ty, mut exports) = (component.engine(), component.component_type(), Vec::new());
     let mut add = |interface: Option<&str>, name: &str, ty: ComponentFunc| {

@@ -24,11 +24,13 @@ struct Route {
     service: String,
     version: Option<semver::Version>,
     key: String,
-    /// Whether its result has room for a kernel error.
+    /// Whether the function returns `result<_, error>`, so that a kernel error can be returned to
+    /// the guest.
     fallible: bool,
 }
 
-/// Links each function of `imports` to whoever provides it in the calling store's life.
+/// Defines a host function for each function of `imports`. When it is called, the host function
+/// forwards the call to the provider that the calling plugin is bound to.
 pub(super) fn link<T: StoreData>(
     linker: &mut Linker<T>,
     imports: &[Service],
@@ -74,7 +76,7 @@ pub(super) fn link<T: StoreData>(
     Ok(())
 }
 
-/// Links one function whose types are known.
+/// Links one function as a typed call, which is possible when its signature has a [`Shape`].
 struct Link<'a, 'b, T: 'static> {
     instance: &'a mut LinkerInstance<'b, T>,
     function: &'a Function,
@@ -113,7 +115,9 @@ fn depart<T: StoreData>(
 }
 
 impl Route {
-    /// An error that the function's result has no room for is a trap.
+    /// Calls the provider and returns its results. If the function returns `result<_, error>`, a
+    /// kernel error becomes its `err` value. Otherwise the error is returned as `Err`, which traps
+    /// the calling guest.
     async fn travel(&self, call: Result<Entered>, arguments: Transfer) -> Result<Transfer> {
         let results = async {
             let call = call?;

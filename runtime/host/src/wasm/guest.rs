@@ -17,19 +17,20 @@ use super::{
 };
 use cordis_kernel::{Call, Entered, Error, Result, Scope, Wait};
 
-/// The data of a store: a [`Guest`], and whatever serves the imports that are neither the kernel's
-/// nor another plugin's.
+/// The data in a store: a [`Guest`], plus the state behind the host's own imports, which are those
+/// that neither the kernel nor another plugin serves.
 pub trait StoreData: Send + Sized + 'static {
-    /// What one entry may reach.
+    /// The resources that one entry is allowed to access.
     type Grants: Clone + Send + Sync + 'static;
 
     /// Whether the import called `interface` is served by [`StoreData::link`].
     fn serves(interface: &str) -> bool;
-    /// Defines the host's own imports. WASI is slow to link, so it is asked for only when needed.
+    /// Defines the host's own imports. WASI is slow to link, so `wasi` is true only for components
+    /// that import it.
     fn link(linker: &mut Linker<Self>, wasi: bool) -> wasmtime::Result<()>;
-    /// Prepares one instance.
+    /// Creates the store data for one instance.
     fn new(guest: Guest, grants: &Self::Grants, wasi: bool) -> Result<Self>;
-    /// The part that every store has.
+    /// Returns the [`Guest`], which is the part of the data that every store has.
     fn guest(&mut self) -> &mut Guest;
     /// Called when a guest that imports WASI has no task left, so that it runs no code until it is next called.
     fn rest(&mut self);
@@ -41,7 +42,7 @@ pub struct Guest {
     pub scope: Scope,
     /// The host objects behind the guest's handles.
     pub table: ResourceTable,
-    /// Where its messages go.
+    /// The guest's log.
     pub log: Log,
     /// Its entry's limits.
     pub limits: Limits,
@@ -51,7 +52,8 @@ pub struct Guest {
     pub(super) memory: Memory,
     /// The call that each guest task is serving.
     pub(super) tasks: HashMap<GuestTaskId, Call>,
-    /// Whether it can only wait by blocking, even for an `async func`.
+    /// Whether the guest can only wait for an import by blocking, even if the import is an
+    /// `async func`.
     blocking: bool,
 }
 
@@ -79,11 +81,13 @@ impl Guest {
         }
     }
 
-    /// Words a trap for the plugin's callers, naming the limit if it was one.
+    /// Converts a trap into the error that the plugin's callers get. If a limit caused the trap,
+    /// the error names that limit.
     pub(super) fn explain(&self, trap: &wasmtime::Error) -> Error {
         let (id, limits) = (self.scope.id(), &self.limits);
 
-        // wasmtime exports no type for these two.
+        // wasmtime exports no error type for these two failures, so they are recognized by their
+        // messages.
         let cause = trap.root_cause().to_string();
         let too_large = cause.contains("too much data is being copied");
         let too_many = cause.contains("handle limit exceeded")
@@ -110,8 +114,10 @@ impl Guest {
     }
 }
 
-/// Begins what the guest is asking for, in the context of the call that it is serving.
-/// This must run before the host function first waits; only then is the asking task known.
+/// Begins a request by the guest, as part of the call that the guest is serving.
+///
+/// A host function must call this before its first `await`, because wasmtime can tell which guest
+/// task is asking only until then.
 pub fn ask<T: StoreData, D: HasData>(accessor: &Accessor<T, D>, wait: Wait) -> Result<Entered> {
     accessor.with(|mut access| ask_in(access.as_context_mut(), None, wait))
 }
@@ -127,7 +133,8 @@ pub(super) fn ask_in<T: StoreData>(
     guest.scope.ask_in(realm, serving.as_ref(), wait)
 }
 
-/// The call that the running guest task is serving. None if it has already returned from it.
+/// Returns the call that the running guest task is serving, or `None` if the task has already
+/// returned its result for that call.
 pub(super) fn serving<T: StoreData>(mut store: StoreContextMut<'_, T>) -> Option<Call> {
     let task = store.async_call_stack().ok()?.last()?;
     store.data_mut().guest().tasks.get(&task).cloned()

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use super::instance::{Mailbox, Request};
 use cordis_kernel::{Callback, Entered, Handler, Json, Result};
 
-/// A guest that never asks which of its callbacks were released is told of this many at most.
+/// The most released handler numbers that are remembered. This bounds the set for a guest that
+/// never asks for them.
 const MAX_RELEASED: usize = 1 << 16;
 
 /// The handler numbers whose callback nobody holds any more.

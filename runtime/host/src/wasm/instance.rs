@@ -1,5 +1,6 @@
-//! One store and the task that drives it. Other plugins reach it only through its mailbox, so no
-//! store is ever borrowed from another, and a call can come back in while its caller waits.
+//! One store and the task that drives it. Other plugins reach the store only by sending requests to
+//! its mailbox. So no store ever borrows another, and a plugin can be called again while it is
+//! waiting for a call of its own.
 
 use std::{future::poll_fn, sync::Arc};
 
@@ -22,11 +23,13 @@ pub(super) enum Request {
     Service(Target, Transfer, Answer<Transfer>),
 }
 
-/// The way into a store. A call is admitted before it is sent, so `limits.calls` bounds the queue.
+/// The channel that carries requests to a store. The channel itself is unbounded, but each call is
+/// admitted before it is sent, so `limits.calls` bounds the queue.
 #[derive(Clone)]
 pub(super) struct Mailbox(mpsc::UnboundedSender<Job>);
 
-/// Boxed, since each mailbox has room for 32 from the start.
+/// A job is boxed to keep mailboxes small, because tokio's channel allocates room for 32 jobs from
+/// the start.
 type Job = Box<(Entered, Request)>;
 
 impl Mailbox {
@@ -59,7 +62,8 @@ impl Mailbox {
         });
         let code = code.clone();
         scope.spawn(async move {
-            // The place in the pool is free only once the store is gone.
+            // Locals are dropped in reverse order, so the pool's permit is released only after the
+            // store has been dropped.
             let (_place, mut store) = (place, store);
             if let Err(trap) = probe.measure(drive(&mut store, &code, jobs, ready)).await {
                 let guest = store.data_mut().guest();

@@ -30,7 +30,7 @@ pub fn object_schema<'a>(fields: impl Iterator<Item = (&'a str, Type)>) -> Resul
     )
 }
 
-/// Fails for a type that has no JSON form.
+/// Returns the JSON Schema of `ty`. Fails for a type that has no JSON form.
 pub fn schema(ty: &Type) -> Result<Value> {
     let integer = |min: i64, max: u64| json!({ "type": "integer", "minimum": min, "maximum": max });
     let array = |items: Value| json!({ "type": "array", "items": items });
@@ -78,7 +78,7 @@ fn cases(ty: &Type) -> Vec<(String, Option<Type>)> {
     }
 }
 
-/// The values of these fields in `object`.
+/// Reads each of `fields` from the JSON `object`, as a value of that field's type.
 pub fn fields<'a>(
     fields: impl Iterator<Item = (&'a str, Type)>,
     object: &Value,
@@ -167,7 +167,7 @@ pub fn read(ty: &Type, json: &Value) -> Result<Val> {
     })
 }
 
-/// A handle, and a number that JSON lacks, become null.
+/// Converts a WIT value to JSON. Resource handles, NaN and infinities become null.
 pub fn write(value: Val) -> Value {
     let case = |name: String, payload: Option<Box<Val>>| match payload {
         Some(payload) => Map::from_iter([(name, write(*payload))]).into(),
@@ -183,7 +183,8 @@ pub fn write(value: Val) -> Value {
         Val::U32(value) => value.into(),
         Val::S64(value) => value.into(),
         Val::U64(value) => value.into(),
-        // By way of its shortest text, so that 0.1 does not become 0.10000000149011612.
+        // Convert through the shortest decimal text, so that 0.1 does not become
+        // 0.10000000149011612.
         Val::Float32(value) => value.to_string().parse::<f64>().ok().into(),
         Val::Float64(value) => value.into(),
         Val::Char(value) => value.to_string().into(),

@@ -14,16 +14,17 @@ const HANDLES_PER_CALL: usize = 32;
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// All of its memories and tables together.
+    /// The total size of the plugin's memories and tables.
     #[serde(deserialize_with = "size")]
     pub memory: ByteSize,
-    /// What it passes in one call or result.
+    /// The most data that the plugin may pass in one call or result.
     #[serde(deserialize_with = "size")]
     pub message: ByteSize,
-    /// What it logs or prints in a minute.
+    /// How much the plugin may log or print in a minute.
     #[serde(deserialize_with = "size")]
     pub log: ByteSize,
-    /// Computing without finishing a call or resting.
+    /// How much CPU time the plugin may use at a stretch. The count is reset when the plugin
+    /// finishes a call, or has been idle for a second.
     #[serde(deserialize_with = "duration")]
     pub cpu: Duration,
     /// See [`Bounds::time`].
@@ -38,9 +39,10 @@ pub struct Limits {
     pub effects: usize,
     /// See [`Bounds::children`].
     pub children: usize,
-    /// Handles of any kind.
+    /// How many handles, of any kind, the plugin may hold.
     pub handles: usize,
-    /// Open files, responses and processes, and as many WASI objects again.
+    /// How many files, responses and processes the plugin may have open. The same number applies
+    /// separately to its WASI objects.
     pub open: usize,
 }
 
@@ -63,7 +65,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The part that the kernel enforces.
+    /// Returns the limits that the kernel enforces.
     pub fn bounds(&self) -> Bounds {
         let Self { time, lifecycle, calls, effects, children, .. } = *self;
         Bounds { time, lifecycle, calls, effects, children }
@@ -74,7 +76,7 @@ impl Limits {
         Self { handles: self.handles.max(self.calls.saturating_mul(HANDLES_PER_CALL)), ..self }
     }
 
-    /// The lower of each limit.
+    /// Returns, for each limit, the lower of the values in `self` and `other`.
     pub fn within(self, other: &Self) -> Self {
         macro_rules! lower {
             ($($limit:ident),*) => { Self { $($limit: self.$limit.min(other.$limit)),* } };
@@ -83,7 +85,7 @@ impl Limits {
     }
 }
 
-/// A size as this machine counts.
+/// Converts a size to a number of bytes, saturating at `usize::MAX`.
 pub fn bytes(size: ByteSize) -> usize {
     usize::try_from(size.as_u64()).unwrap_or(usize::MAX)
 }

@@ -1,4 +1,5 @@
-//! A guest's way into `tracing`, with an allowance so that it cannot fill a disk or a screen.
+//! Forwards a guest's log messages to `tracing`, with a rate limit so that the guest cannot fill a
+//! disk or flood a screen.
 
 use std::{
     sync::Arc,
@@ -12,9 +13,9 @@ use super::{bindings::log::Level, limits::bytes};
 use cordis_kernel::{Error, Id, Result};
 
 const WINDOW: Duration = Duration::from_secs(60);
-/// What a message costs beside its text.
+/// The bytes that each message counts against the limit in addition to its text.
 const OVERHEAD: usize = 128;
-/// The bytes of a `fatal` message that are kept.
+/// A `fatal` message is truncated to this many bytes. It is kept to explain the trap that follows.
 const LAST_WORDS: usize = 2048;
 
 /// The frames of a backtrace that are shown.

@@ -8,7 +8,8 @@ use wasmtime::ResourceLimiter;
 use super::limits::bytes;
 use cordis_kernel::{Error, Scope};
 
-/// Each memory reserves gigabytes of address space, however little of it is used.
+/// The number of memories is capped because each reserves gigabytes of address space, however
+/// little of it is used.
 const MAX_MEMORIES: usize = 16;
 const MAX_TABLES: usize = 128;
 const MAX_INSTANCES: usize = 256;
@@ -23,7 +24,9 @@ impl Memory {
         Self { scope, limit }
     }
 
-    /// Traps instead of refusing: most guests would abort anyway, without saying why.
+    /// Counts `by` more bytes against the limit. Going over the limit traps with an error that
+    /// names it. If the growth were merely refused, most guests would abort anyway, without saying
+    /// why.
     fn grow(&mut self, by: usize) -> wasmtime::Result<bool> {
         let used = self.scope.memory().load(Relaxed).saturating_add(by);
         if used > bytes(self.limit) {

@@ -1,7 +1,9 @@
-//! Runs WebAssembly components as plugins: one store for each life, and calls between stores.
+//! Runs WebAssembly components as plugins. Each life of a plugin has its own wasmtime store, and
+//! this module carries calls between the stores.
 //!
-//! An [`Engine`] turns a binary into [`Code`], and [`Code::plugin`] into something that the kernel
-//! can start. What a guest can reach beyond the kernel is up to the [`StoreData`] type.
+//! An [`Engine`] compiles a binary into [`Code`], and [`Code::plugin`] turns that into a plugin
+//! that the kernel can start. The [`StoreData`] type decides which host functions a guest can call
+//! besides the kernel's.
 
 mod address_space;
 mod api;

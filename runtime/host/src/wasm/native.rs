@@ -32,7 +32,8 @@ impl<T: Into<Value>> From<T> for Argument {
 #[derive(Clone, Copy)]
 pub struct Service(pub &'static str);
 
-/// What a call does about a reload that is waiting to replace its provider.
+/// Whether a call waits for a pending reload to replace its provider (`Wait`), or goes to the
+/// current provider (`Overtake`).
 #[derive(Clone, Copy)]
 enum Reload {
     Wait,
@@ -40,8 +41,8 @@ enum Reload {
 }
 
 impl Service {
-    /// Calls a function of the provider that the plugin of `caller` is bound to. An `error` that it
-    /// returns is one here too.
+    /// Calls a function of the provider that the plugin of `caller` is bound to. If the function
+    /// returns an `error`, this method returns it as `Err`.
     pub async fn call<T: DeserializeOwned, const N: usize>(
         self,
         caller: &Call,
@@ -123,8 +124,9 @@ impl Service {
         }
     }
 
-    /// A plugin that does not inject the service gets whichever provider is running, so a reload of
-    /// that does not restart it.
+    /// Begins a call into the service's provider. A plugin that imports the service uses the
+    /// provider that it is bound to. Any other plugin needs a `use` grant and gets whichever
+    /// provider is running, so it is not restarted when that provider reloads.
     async fn enter(self, asking: &Call, reload: Reload) -> Result<Entered> {
         match asking.scope().provider(|import| import.name == self.0) {
             Some(provider) => asking.enter(provider),

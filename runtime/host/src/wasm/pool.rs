@@ -1,8 +1,9 @@
-//! wasmtime's pooling allocator, for code that is instantiated again and again.
+//! wasmtime's pooling allocator, for code that is instantiated many times.
 //!
-//! A pooled instance starts and ends with few system calls. But a pool takes milliseconds to set up,
-//! cannot be had on every machine, has a fixed size, and holds only components of a usual shape. So it
-//! is made when it is first worth it, and whatever it cannot take is allocated on demand.
+//! Creating and dropping a pooled instance takes few system calls. But a pool takes milliseconds to
+//! set up, is not available on every machine, has a fixed size, and holds only components with a
+//! typical number of memories, tables and core instances. So the pool is created only once some
+//! code has been started often, and any instance that it cannot hold is allocated on demand.
 
 use std::sync::Arc;
 
@@ -11,13 +12,15 @@ use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 
 use super::{address_space, compiler};
 
-/// How often some code must have been started, for the next start to use the pool.
+/// Once a component has been started this many times, its later starts use the pool.
 pub(super) const WORTH_IT: usize = 32;
 const INSTANCES: u32 = 2048;
-/// What the usual tools put in a component.
+/// The most core instances and tables that a pooled component may have. These numbers cover what
+/// common toolchains produce.
 const CORE_INSTANCES: u32 = 5;
 const TABLES: u32 = 2;
-/// Of a memory, so many bytes are cleared and kept for the next instance.
+/// When an instance ends, up to this many bytes of its memory are zeroed and kept resident for the
+/// next instance.
 const KEPT: usize = 256 << 10;
 
 pub(super) struct Pool {
@@ -26,7 +29,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// None where the address space cannot be had.
+    /// Creates the pool. Returns `None` if the address space for it cannot be reserved.
     pub fn new() -> Option<Self> {
         if address_space::is_limited() {
             return None;
@@ -43,7 +46,8 @@ impl Pool {
         // A store runs on one stack, and has a second while a call in it blocks.
         pool.total_stacks(INSTANCES * 2);
         if PoolingAllocationConfig::is_pagemap_scan_available() {
-            // Otherwise it would clear pages that were never touched.
+            // Keep memory resident only if the pagemap scan is available. Without the scan,
+            // wasmtime would also zero pages that were never touched.
             pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(KEPT);
         }
         let engine = Engine::new(compiler::settings().allocation_strategy(pool));
@@ -52,7 +56,7 @@ impl Pool {
         Some(Self { engine, places: Semaphore::new(INSTANCES as usize).into() })
     }
 
-    /// None while the pool is full.
+    /// Reserves room in the pool for one instance. Returns `None` while the pool is full.
     pub fn place(&self) -> Option<OwnedSemaphorePermit> {
         self.places.clone().try_acquire_owned().ok()
     }

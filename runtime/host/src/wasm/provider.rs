@@ -1,4 +1,4 @@
-//! Whoever serves a service's functions: a guest, or native code.
+//! Calls the provider of a service, which is either a guest or native code.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -20,7 +20,8 @@ use cordis_kernel::{Call, Entered, Error, Exports, Interface, Result};
 pub type NativeFunction =
     Box<dyn Fn(Vec<Val>) -> BoxFuture<'static, Result<Option<Val>>> + Send + Sync>;
 
-/// What a running plugin exports to the kernel, for its consumers to find.
+/// The concrete type behind a running plugin's [`Exports`]. Consumers downcast to it in order to
+/// call the plugin.
 pub(super) enum Provider {
     Guest { mailbox: Mailbox, functions: Arc<BTreeMap<String, Export>> },
     Native(HashMap<String, NativeFunction>),
@@ -41,7 +42,8 @@ fn provider(call: &Call) -> Option<&Provider> {
     call.scope().exports()?.downcast_ref()
 }
 
-/// None for a function that is missing, or that is native.
+/// Returns the type of the function `key` in the plugin that `call` has entered. Returns `None` if
+/// the function does not exist or is native.
 pub(super) fn type_of(call: &Call, key: &str) -> Option<ComponentFunc> {
     match provider(call)? {
         Provider::Guest { functions, .. } => Some(functions.get(key)?.ty.clone()),
@@ -67,14 +69,15 @@ pub(super) async fn invoke(call: Entered, key: &str, arguments: Transfer) -> Res
 
 /// The arguments of a call from outside the tree.
 pub enum Arguments {
-    /// As values.
+    /// Arguments that are already wasmtime values.
     Values(Vec<Val>),
-    /// As WAVE text. A string needs no quotes.
+    /// Arguments as text in WAVE, the WebAssembly Value Encoding. A string argument needs no
+    /// quotes.
     Wave(Vec<String>),
 }
 
-/// Calls `function` of `service` as part of `caller`. Arguments that do not fit are refused here,
-/// since the guest would trap on them.
+/// Calls `function` of `service` as part of `caller`. Arguments that do not match the function's
+/// type are refused here, because passing them on would crash the guest.
 pub async fn call(
     caller: &Call,
     service: &str,

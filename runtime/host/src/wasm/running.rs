@@ -1,4 +1,4 @@
-//! Makes one request of the mailbox a call of the guest's export.
+//! Serves each request from a store's mailbox by calling the matching export of the guest.
 
 use std::any::Any;
 
@@ -26,7 +26,8 @@ pub(super) struct Running<'a, T: StoreData> {
     accessor: &'a Accessor<T>,
     instance: Instance,
     code: &'a Code<T>,
-    /// The typed exports that have been called, as finding one checks its type.
+    /// A cache of the typed exports that have been called. Looking an export up checks its type,
+    /// which need not be repeated on each call.
     found: Mutex<Vec<(ComponentExportIndex, Box<dyn Any + Send>)>>,
 }
 
@@ -100,8 +101,9 @@ impl<'a, T: StoreData> Running<'a, T> {
             .await
     }
 
-    /// Ties what the guest asks for in `task` to `call`, until `returned`. After a trap the call
-    /// stays on record, as a possible cause.
+    /// Awaits `returned`, and meanwhile records that the guest's `task` is serving `call`, so that
+    /// the task's requests become part of that call. If the guest traps, the record is kept,
+    /// because the call may have caused the crash.
     async fn as_call<R>(
         &self,
         task: GuestTaskId,

@@ -1,5 +1,5 @@
-//! Reads a component's services from its type, and writes their signatures out as text. Types in
-//! two components cannot be compared directly, but their text can, and an error can show it.
+//! Reads a component's services from its type, and writes their signatures as text. Types from two
+//! components cannot be compared directly, but their text can be, and an error message can show it.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ pub(super) struct Function {
     pub ty: ComponentFunc,
 }
 
-/// Whether it returns `result<_, error>`, with the kernel's error.
+/// Whether `function` returns `result<_, error>`, where `error` is the kernel's error type.
 pub(super) fn is_fallible(function: &ComponentFunc) -> bool {
     let Some(Type::Result(result)) = function.results().next() else { return false };
     Writer::default().optional(result.err()).is_ok_and(|text| text == KERNEL_ERROR)
@@ -45,11 +45,13 @@ pub(super) fn is_host_interface(name: &str, host: fn(&str) -> bool) -> bool {
 pub(super) struct Services {
     pub imports: Vec<Service>,
     pub exports: Vec<Service>,
-    /// Why one of its exports is not among those.
+    /// If an exported interface was left out of `exports` because it cannot be a service, the
+    /// reason.
     pub unfit: Option<anyhow::Error>,
 }
 
-/// `host` tells which imports the host serves.
+/// Lists the services that `component` imports and exports. `host` returns true for the interfaces
+/// that the host itself serves, which are left out.
 pub(super) fn services(component: &Component, host: fn(&str) -> bool) -> Result<Services> {
     let (engine, ty) = (component.engine(), component.component_type());
     let mut writer = Writer::default();
@@ -78,7 +80,8 @@ pub(super) fn services(component: &Component, host: fn(&str) -> bool) -> Result<
 
 #[derive(Default)]
 struct Writer {
-    /// The kernel's resources, which are the only ones that can cross.
+    /// The kernel's resource types and their names. No other resource can be passed between
+    /// plugins.
     resources: Vec<(ResourceType, String)>,
 }
 

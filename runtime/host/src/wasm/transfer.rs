@@ -11,16 +11,19 @@ use wasmtime::{
 use super::{StoreData, json};
 use cordis_kernel::{Callback, Effect, Error, Scope};
 
-/// Values on their way between stores. A handle means nothing outside its store, so the objects
-/// behind the handles travel beside the values, in the order in which they occur.
+/// Values on their way between stores. A resource handle is meaningless outside its own store, so
+/// the objects behind the handles are carried in `objects`, in the order in which their handles
+/// occur in `values`.
 pub(super) struct Transfer {
     values: Vec<Val>,
     objects: Vec<(Object, Passed)>,
-    /// Native code has no handles to leave in `values`. Each of its objects takes the place of one of
-    /// them, inside an `option` if it says so.
+    /// Objects passed by native code, which has no handles to put in `values`. Each item holds the
+    /// index of the placeholder in `values` to replace, the object, and whether to wrap its handle
+    /// in an `option`.
     unplaced: Vec<(usize, Object, bool)>,
-    /// What belongs in the empty list that is the last value, or that is in its `ok`. It is put there
-    /// only for a receiver that needs it as a `Val`.
+    /// The content of a `list<u8>` from a typed call. An empty list stands in for it as the last of
+    /// `values`, or inside that value's `ok`. The bytes are converted to `Val`s only if the
+    /// receiver needs them in that form.
     bytes: Option<Vec<u8>>,
 }
 
@@ -36,7 +39,8 @@ enum Passed {
     Borrowed,
 }
 
-/// The handles that stand for borrows during one call.
+/// The handles that were created in the callee's store for borrowed arguments. They are removed
+/// when the call returns.
 pub(super) struct Lent(Vec<ResourceAny>);
 
 impl Transfer {
@@ -63,7 +67,8 @@ impl Transfer {
         self.values.push(value);
     }
 
-    /// A scope is lent, and any other object is given.
+    /// Appends an object as an argument. A scope is passed as a borrow, and any other object as an
+    /// owned handle.
     pub fn push_object(&mut self, object: Object, optional: bool) {
         self.unplaced.push((self.values.len(), object, optional));
         self.values.push(Val::Option(None));
@@ -195,7 +200,7 @@ fn visit<'a>(
     values.into_iter().try_for_each(|value| one(value, each))
 }
 
-/// The `err` of a `result<_, error>`.
+/// Converts a kernel error into the `err` case of a `result<_, error>`.
 pub(super) fn error_value(error: Error) -> Val {
     let (case, text) = match error {
         Error::Failed(text) => ("failed", Some(text)),
@@ -209,7 +214,7 @@ pub(super) fn error_value(error: Error) -> Val {
     )))
 }
 
-/// Reads the kernel's `error`.
+/// Converts a value of the WIT type `error` into a kernel error.
 pub(super) fn error_from(error: Val) -> Error {
     let Val::Variant(case, payload) = error else {
         return Error::Failed(json::write(error).to_string());

@@ -1,7 +1,8 @@
-//! Typed calls for the functions that pass text and bytes.
+//! Typed calls: a fast path for functions that pass only text and bytes.
 //!
-//! As a `Val`, each byte of a `list<u8>` is 40 bytes, and a string is copied once more. A typed call
-//! needs its Rust types at compile time, so there is one for each of a few common [`Shape`]s.
+//! A dynamic call passes wasmtime's `Val`s, in which each byte of a `list<u8>` takes 40 bytes and a
+//! string is copied one extra time. A typed call avoids that, but needs its Rust types at compile
+//! time. So typed calls exist only for a few common signatures, each described by a [`Shape`].
 
 use wasmtime::component::{ComponentNamedList, Lift, Lower, Type, Val, types::ComponentFunc};
 
@@ -13,10 +14,11 @@ use super::{
 /// The parameters and the result of a function.
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
-    /// Whether there is a `string`, and then whether there is a `list<u8>`.
+    /// Whether the function takes a `string`, and whether it takes a `list<u8>`. If it takes both,
+    /// the string comes first.
     params: (bool, bool),
     result: Data,
-    /// Whether that is inside a `result<_, error>`.
+    /// Whether the result is wrapped in a `result<_, error>`.
     is_fallible: bool,
 }
 
@@ -27,7 +29,8 @@ enum Data {
     Bytes,
 }
 
-/// Work that is generic in the types of a [`Shape`].
+/// An operation that is generic over a function's parameter and result types. [`Shape::apply`] runs
+/// it with the Rust types that match the shape.
 pub(super) trait Typed {
     type Output;
 
@@ -79,12 +82,13 @@ impl Shape {
     }
 }
 
-/// The arguments or the results of a typed call. The other side need not be typed.
+/// The arguments or the results of a typed call. They cross as a [`Transfer`], so the other side of
+/// the call need not be typed.
 pub(super) trait Values:
     ComponentNamedList + Lift + Lower + Send + Sync + Sized + 'static
 {
     fn pack(self) -> Transfer;
-    /// None if native code has made values of other types.
+    /// Returns `None` if the values have other types, which can happen when native code made them.
     fn unpack(transfer: Transfer) -> Option<Self>;
 }
 
@@ -110,7 +114,8 @@ values!();
 values!(first: A);
 values!(first: A, second: B);
 
-/// One value, or none. Bytes go beside the values, and leave an empty list in their place.
+/// One argument or result, or `()` for none. A byte list is stored in `bytes` instead of being
+/// converted to `Val`s, and an empty list stands in for it.
 trait Value: Sized {
     fn pack(self, bytes: &mut Option<Vec<u8>>) -> Option<Val>;
     fn unpack(value: Option<Val>, bytes: &mut Option<Vec<u8>>) -> Option<Self>;

@@ -1,8 +1,9 @@
-//! Compiles a component in a child process, with a cap on its memory and its time.
+//! Compiles a component in a child process, with a cap on its memory and CPU time.
 //!
-//! A few kilobytes of WebAssembly can take Cranelift gigabytes and minutes, and a compilation cannot
-//! be interrupted. The child is this same executable, which may be a program that embeds the
-//! library. So the child takes over before `main`, and that program needs no code for it.
+//! A few kilobytes of WebAssembly can cost Cranelift gigabytes of memory and minutes of time, and a
+//! compilation cannot be interrupted except by killing its process. The child runs this same
+//! executable, which may be any program that embeds the library. The child does its work and exits
+//! before `main` runs, so an embedding program needs no code to support it.
 
 use std::{
     env,
@@ -22,17 +23,19 @@ use wasmparser::{CanonicalFunction, CanonicalOption, Parser, Payload};
 
 use super::{address_space, cache::Facts, compiler, docs};
 
-/// Set in the child's environment.
+/// The environment variable that tells a process to act as the compiler child.
 const WORKER: &str = "CORDIS_COMPILE_WORKER";
 /// The child's exit code when it has gone over its memory.
 const OUT_OF_MEMORY: i32 = 99;
 /// How often the child looks at its memory.
 const SAMPLE: Duration = Duration::from_millis(10);
 
-/// What compiling one binary may take. Real toolchains' output needs a small part of it.
+/// The resources that compiling one binary may use. The output of real toolchains needs only a
+/// small part of this budget.
 struct Budget {
     memory: ByteSize,
-    /// Of all threads together. Elapsed time would depend on what else the machine is doing.
+    /// The CPU time of all threads together. A limit on elapsed time would depend on what else the
+    /// machine is doing.
     cpu: Duration,
 }
 
@@ -49,12 +52,14 @@ impl Budget {
 /// Returns the machine code, and all facts but the manifest. Dropping the future kills the child.
 pub(super) async fn compile(binary: &[u8]) -> Result<(Vec<u8>, Facts)> {
     let mut child = Command::new(this_executable()?)
-        // An executable that does not hold this library refuses this flag, and so reads no input.
+        // If the executable does not contain this library, its `main` runs instead. This unknown
+        // flag makes it exit with an error before it reads the binary as input.
         .arg("--cordis-compile-worker")
         .env_clear()
         .env(WORKER, "1")
         .envs(env::vars_os().filter(|(name, _)| name.to_string_lossy().ends_with("LIBRARY_PATH")))
-        // Ctrl-C in the chat is for the turn.
+        // Give the child its own process group. Ctrl-C in the chat is meant to cancel the current
+        // turn, and must not kill the compiler.
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -129,7 +134,8 @@ fn work() -> Result<()> {
     Ok(output.flush()?)
 }
 
-/// Memory is sampled and not limited by `setrlimit`, which would count what allocators only reserve.
+/// Applies the budget to this process. Memory is sampled by a thread instead of being limited by
+/// `setrlimit`, which would also count address space that allocators reserve but never use.
 fn enforce(Budget { memory, cpu }: Budget) -> io::Result<()> {
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     let maximum = rustix::process::getrlimit(Resource::Cpu).maximum;
@@ -145,7 +151,7 @@ fn enforce(Budget { memory, cpu }: Budget) -> io::Result<()> {
     Ok(())
 }
 
-/// None where there is no `/proc`.
+/// Returns this process's resident memory, or `None` on a system without `/proc`.
 fn resident_bytes() -> Option<u64> {
     let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
     Some(sizes.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
