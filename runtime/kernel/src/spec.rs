@@ -28,9 +28,9 @@ pub struct Spec {
     /// The name of the plugin that the entry runs. State that one life keeps is handed to the next
     /// life only if this name has not changed.
     pub name: String,
-    /// A fingerprint of the entry apart from its config. Two specs with the same id, revision and
-    /// config are taken to behave alike, so a reload from one to the other leaves the fiber
-    /// running.
+    /// A hash of the entry's code and of the settings, other than its config, that affect its
+    /// behaviour. Two specs with the same id, revision and config are taken to behave alike, so a
+    /// reload leaves the fiber running unless its providers change.
     pub revision: [u8; 32],
     /// The plugin's config. If nothing else changes, a running plugin may accept a new config
     /// without a restart.

@@ -1,8 +1,8 @@
 //! The on-disk cache of compiled components. Each entry holds the machine code and the facts that
 //! were found during compilation.
 //!
-//! Machine code from the cache runs without verification, so only the current user may be able to
-//! write to the folder.
+//! Machine code from the cache runs without verification, so the folder must not be writable by any
+//! other user.
 
 use std::{
     fs::{self, DirBuilder, File},
