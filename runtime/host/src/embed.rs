@@ -1,4 +1,4 @@
-//! The runtime as a library.
+//! The API for embedding the runtime in another Rust program. Start with [`Runtime`].
 
 use std::{
     path::{Path, PathBuf},
@@ -24,21 +24,24 @@ use cordis_kernel::{
 
 /// A running tree of plugins. It must be used inside a tokio runtime.
 ///
-/// Each change is a reload: it returns once the tree has settled, and on an error nothing has
-/// changed. `examples/embed.rs` is a whole program.
+/// Each method that changes the config performs a reload. It returns once the plugins have finished
+/// starting and stopping, and if it fails, the previous config stays in effect. See
+/// `examples/embed.rs` for a complete program.
 pub struct Runtime {
     mounted: Mounted,
     kernel: Kernel,
 }
 
 impl Runtime {
-    /// Mounts the entries in the file `config`, or none. It works in the current folder, and keeps
-    /// its state where the `runtime` command does.
+    /// Starts a runtime with the entries in the file `config`, or with no entries if `config` is
+    /// `None`. The workspace is the current folder, and state is stored in the same place as for
+    /// the `runtime` command.
     pub async fn start(config: Option<&Path>) -> Result<Self> {
         Self::start_in(std::env::current_dir()?, Home::from_env()?, config).await
     }
 
-    /// Like [`Runtime::start`], with another `workspace`, which must be absolute, and `home`.
+    /// Like [`Runtime::start`], but with the given `workspace` and `home`. `workspace` must be an
+    /// absolute path.
     pub async fn start_in(workspace: PathBuf, home: Home, config: Option<&Path>) -> Result<Self> {
         let machine = Machine::new(workspace, home, Arc::new(Headless));
         Self::start_with(machine, Catalog::default(), config).await
@@ -59,7 +62,8 @@ impl Runtime {
         Ok(Self { mounted, kernel })
     }
 
-    /// Adds an entry, written as in `cordis.yml`, or replaces the one that was mounted under its `id`.
+    /// Adds an entry, in the same form as in `cordis.yml`. The entry must have an `id`. If an
+    /// earlier call mounted an entry with that `id`, the new entry replaces it.
     pub async fn mount(&self, entry: Value) -> Result<()> {
         ensure!(entry["id"].is_string(), "the entry needs an `id`, to be unmounted by");
         let mount = |sources: &mut Sources| {
@@ -72,7 +76,8 @@ impl Runtime {
         self.mounted.reload(mount).await
     }
 
-    /// Removes what [`Runtime::mount`], [`Runtime::provide`] or [`Runtime::listen`] added under `id`.
+    /// Removes what [`Runtime::mount`], [`Runtime::provide`] or [`Runtime::listen`] added under
+    /// `id`. Fails if they added nothing under that id.
     pub async fn unmount(&self, id: &str) -> Result<()> {
         let unmount = |sources: &mut Sources| {
             let before = sources.entries.len() + sources.natives.len();
@@ -87,13 +92,15 @@ impl Runtime {
         self.mounted.reload(unmount).await
     }
 
-    /// Reads, compiles and checks one entry, to [spawn](Runtime::spawn) any number of times.
+    /// Reads, compiles and checks one entry without starting it. The result can be passed to
+    /// [`Runtime::spawn`] any number of times.
     pub async fn load(&self, entry: Value) -> Result<Loaded> {
         Ok(Loaded { spec: self.mounted.load(entry).await?, spawned: AtomicU64::new(0) })
     }
 
-    /// Starts one more instance of `plugin`, under the id `ITS/NUMBER`. This is no reload: it reads
-    /// no file, and returns once that instance runs or is pending. It fails if its start does.
+    /// Starts a new instance of `plugin`, with the id `ENTRY_ID/NUMBER`. This does not reload the
+    /// config or read any file. It returns once the instance is running or is pending (waiting for
+    /// a service), and fails if the instance fails to start.
     pub async fn spawn(&self, plugin: &Loaded) -> kernel::Result<Spawned> {
         let id = format!("{}/{}", plugin.spec.id, plugin.spawned.fetch_add(1, Relaxed)).into();
         let spec = Arc::new(Spec { id, ..Spec::clone(&plugin.spec) });
@@ -110,8 +117,8 @@ impl Runtime {
         self.mounted.reload(|_| Ok(())).await
     }
 
-    /// Calls a function of a service, such as `example:counter/counter`, through its wrappers. If
-    /// the provider is being replaced, this waits for it.
+    /// Calls a function of a service, such as `example:counter/counter`. The call passes through
+    /// the service's wrappers. If the provider is being replaced, the call waits for the new one.
     pub async fn call(
         &self,
         service: &str,
@@ -122,8 +129,9 @@ impl Runtime {
             .await
     }
 
-    /// Calls `listener` with the payload of each `emit` and `parallel` of `event`, in order.
-    /// It must not block. `internal/status` tells of each change of an entry's state.
+    /// Calls `listener`, in order, with the payload of each `event` that is dispatched with `emit`
+    /// or `parallel`. `listener` must not block. To follow the state changes of entries, listen to
+    /// `internal/status`.
     pub async fn listen(
         &self,
         id: &str,
@@ -164,7 +172,7 @@ impl Runtime {
         .await
     }
 
-    /// Every enabled entry, with its state, services, listeners and effects.
+    /// Returns every enabled entry, with its state, services, listeners and effects.
     pub fn graph(&self) -> Vec<Node> {
         self.kernel.graph()
     }
@@ -188,25 +196,27 @@ impl Runtime {
     }
 }
 
-/// A plugin with its config, grants and limits, that is ready to be started.
+/// A plugin with its config, grants and limits, ready to be started with [`Runtime::spawn`].
 pub struct Loaded {
     spec: Arc<Spec>,
     spawned: AtomicU64,
 }
 
-/// One instance of a [`Loaded`] plugin. Dropping this leaves it running.
+/// One instance of a [`Loaded`] plugin. Dropping this handle leaves the instance running. Use
+/// [`Spawned::dispose`] to stop it.
 pub struct Spawned {
     spec: Arc<Spec>,
     kernel: Kernel,
 }
 
 impl Spawned {
-    /// Its id in the graph.
+    /// Returns the instance's id, as it appears in [`Runtime::graph`].
     pub fn id(&self) -> &str {
         &self.spec.id
     }
 
-    /// Stops it after its dependents, and waits until all that it did has been undone.
+    /// Stops the plugins that depend on this instance, then the instance itself, and waits until
+    /// all of its effects have been undone.
     pub async fn dispose(self) {
         self.kernel.unmount(&self.spec).await;
     }
@@ -219,13 +229,15 @@ pub struct Service {
 }
 
 impl Service {
-    /// `name` is that of the WIT interface with its version, as in `example:counter/store@1.0.0`.
+    /// Creates a service with no functions. `name` is the name of the WIT interface, including its
+    /// version, as in `example:counter/store@1.0.0`.
     pub fn new(name: &str) -> Self {
         Self { name: name.into(), functions: Vec::new() }
     }
 
-    /// Adds a function, which gets its arguments and returns its result, if it has one. Its types are
-    /// not checked beforehand: a result that does not fit the WIT traps the plugin that called.
+    /// Adds a function to the service. `body` receives the call's arguments and returns the result,
+    /// or `None` if the function has no result. Types are not checked in advance: a result that
+    /// does not match the WIT definition traps the calling plugin.
     #[must_use]
     pub fn function<F>(
         mut self,

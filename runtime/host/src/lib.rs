@@ -1,8 +1,9 @@
-//! Runs sandboxed WebAssembly components as plugins. It has no agent, no terminal, no web server and
-//! no built-in plugin, so it is all that a program needs to have plugins of its own.
+//! Runs sandboxed WebAssembly components as plugins. This crate is all that a program needs to host
+//! plugins of its own. It contains no agent, terminal interface, web server or built-in components.
 //!
-//! Start with [`Runtime`]. Each module under it depends only on those before it: [`kernel`], [`wasm`],
-//! [`capabilities`] and [`loader`]. `docs/architecture.md` has the picture.
+//! Start with [`Runtime`]. The layers beneath it are, from lowest to highest, [`kernel`], [`wasm`],
+//! [`capabilities`] and [`loader`]. Each layer depends only on lower ones. See
+//! `docs/architecture.md` for a diagram.
 
 #![warn(missing_docs)]
 

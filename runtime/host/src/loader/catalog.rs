@@ -1,4 +1,4 @@
-//! What a program ships beside the host: its built-in plugins and its default config.
+//! The built-in plugins and the default config that a program supplies to the host.
 
 use std::sync::Arc;
 
@@ -7,20 +7,25 @@ use cordis_kernel::Plugin;
 use super::Native;
 use crate::wasm::Export;
 
-/// The plugins that an entry can name as `builtin:NAME`. `builtin:hmr` is always there.
+/// The plugins that an entry can name as `builtin:NAME`. `builtin:hmr` is available even if the
+/// catalog does not list it.
 #[derive(Clone, Copy, Default)]
 pub struct Catalog {
-    /// The components. One that is called `builtin:script` runs `.js` files.
+    /// The built-in WebAssembly components. The one named `builtin:script`, if present, is the
+    /// engine that runs `.js` files.
     pub components: &'static [BuiltIn],
     /// The plugins that are native code.
     pub natives: &'static [Native],
-    /// A `cordis.yml` with exactly this text needs no trust.
+    /// The text of the default config. A `cordis.yml` with exactly this text is loaded without
+    /// asking the user to trust it.
     pub default_config: &'static str,
-    /// What `expose: tools` does. Without it, an entry that has that key is refused.
+    /// Implements the entry key `expose: tools`. If this is `None`, an entry with that key is
+    /// refused.
     pub exposer: Option<Exposer>,
 }
 
-/// A component that is embedded in the program. It gets the grants that its manifest asks for.
+/// A component that is embedded in the program. By default it receives the grants that its manifest
+/// asks for.
 pub struct BuiltIn {
     pub(super) name: &'static str,
     pub(super) digest: &'static str,
@@ -29,7 +34,8 @@ pub struct BuiltIn {
 }
 
 impl BuiltIn {
-    /// `name` starts with `builtin:`, and `digest` is the SHA-256 of `wasm` in hex.
+    /// Describes a built-in component. `name` must start with `builtin:`, and `digest` must be the
+    /// SHA-256 of `wasm` in hex.
     pub const fn new(name: &'static str, digest: &'static str, wasm: &'static [u8]) -> Self {
         Self { name, digest, wasm, machine_code: None }
     }
@@ -46,10 +52,12 @@ impl BuiltIn {
     }
 }
 
-/// Registers the functions of a component that knows nothing of this runtime with some service.
+/// Adapts a component that was not written for this runtime, by registering its exported functions
+/// with a service such as the tool registry.
 #[derive(Clone, Copy)]
 pub struct Exposer {
-    /// The service that the functions are registered with. The entry waits for it.
+    /// The service that the functions are registered with. The entry waits for this service before
+    /// it starts.
     pub service: &'static str,
     /// Returns a plugin that starts the given one, and then registers its functions.
     pub wrap: fn(Arc<dyn Plugin>, Vec<Export>) -> Arc<dyn Plugin>,

@@ -1,5 +1,5 @@
-//! Loads the entries that a plugin mounts. None may have more than that plugin has, unless the user
-//! says so.
+//! Loads child entries, which a running plugin mounts through its `mount` grant. A child's grants
+//! must lie within its parent's, unless the user approves them.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -33,10 +33,11 @@ pub(super) struct Parent {
     pub id: String,
     pub grants: Grants,
     pub limits: Limits,
-    /// What its children inherit.
+    /// The `intercept` and `realm` settings that this entry's children inherit.
     pub placement: Placement,
     pub resolver: Arc<Resolver>,
-    /// A parent gets one compilation at a time, so that it cannot keep the compiler from others.
+    /// Held while a child is compiled. Each parent compiles one child at a time, so that it cannot
+    /// monopolize the compiler.
     pub turn: Mutex<()>,
 }
 
@@ -62,7 +63,8 @@ impl Parent {
         let source = source.map(serde_json::from_value::<String>).transpose()?;
         let entry = self.entry(parent, written)?;
         let resolved = {
-            // A script needs no compiling, and one that is slow to load must not hold up the next.
+            // An inline script skips the lock. It needs no compilation, and a script that is slow
+            // to load must not delay the parent's next child.
             let _turn = if source.is_none() { Some(self.turn.lock().await) } else { None };
             let (binaries, batch) =
                 (self.binaries(&entry, source.clone())?, self.resolver.library.batch(&()));
@@ -81,7 +83,8 @@ impl Parent {
         ensure!(!entry.disabled, "a child cannot be disabled");
         let (name, library) = (entry.name(), &self.resolver.library);
         ensure!(library.native(name).is_none(), "{name} is native code, and cannot be a child");
-        // Either would be a way into the slots and the settings of others.
+        // With `isolate` or `intercept`, a child could reach the service slots or the settings of
+        // other entries.
         ensure!(
             !entry.fields.contains_key("isolate") && !entry.fields.contains_key("intercept"),
             "a child has its parent's `isolate` and `intercept`, and none of its own"
@@ -126,7 +129,8 @@ impl Parent {
         Err(Error::Denied(refusal(&self.id, "give a child more than it has", &line)))
     }
 
-    /// The grants come last, so that no script can push them off the screen.
+    /// Asks the user to approve the child's grants, if it has any. The grants are printed after the
+    /// script's source, so that a long script cannot push them off the screen.
     async fn ask(
         &self,
         Resolved { spec, grants, .. }: &Resolved,

@@ -1,4 +1,4 @@
-//! One row of `cordis.yml`, as it was written.
+//! One entry of `cordis.yml` as the user wrote it, before its plugin is loaded.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,15 +31,16 @@ const KEYS: [&str; 12] = [
     "sha256",
 ];
 
-/// Each field keeps its own place, as a patch may have replaced it.
+/// A parsed entry. Each field records its own [`Location`], because a patch in another file may
+/// have replaced that field.
 pub(super) struct Entry {
     pub id: String,
     pub place: Location,
     pub name: Node,
     pub disabled: bool,
-    /// All but `id` and `name`.
+    /// Every field except `id` and `name`.
     pub fields: BTreeMap<String, Node>,
-    /// What it holds, if it is a group or an include.
+    /// The nested entries, if this entry is a group or an include.
     pub children: Option<Vec<Entry>>,
     /// Filled in when the groups are flattened.
     pub placement: Placement,
@@ -80,7 +81,8 @@ impl Entry {
         Ok(entry)
     }
 
-    /// Replaces each field that `row` has.
+    /// Overwrites this entry's fields with those in `row`. A null value removes an optional field
+    /// such as `config`.
     pub fn patch(&mut self, row: &Node) -> Result<()> {
         let Shape::Map(fields) = &row.shape else { return Ok(()) };
         for (key, node) in fields {
@@ -112,13 +114,13 @@ impl Entry {
         self.name.text().unwrap_or_default()
     }
 
-    /// Reads the field `key`, which may be missing.
+    /// Deserializes the field `key`, or returns the default value if the entry has no such field.
     pub fn field<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
         let value = self.fields.get(key).map(|node| convert(node.value())).transpose();
         Ok(value.map_err(|violation| self.refuse(key, violation))?.unwrap_or_default())
     }
 
-    /// The built-in whose grants the entry asks for.
+    /// Returns `grants.like`, which names a built-in plugin whose grants this entry copies.
     pub fn like(&self) -> Option<&Node> {
         self.fields.get("grants")?.get("like")
     }
@@ -128,7 +130,8 @@ impl Entry {
         [&self.name].into_iter().chain(self.like()).filter_map(|node| Some((node.text()?, node)))
     }
 
-    /// The start of a message about `node`, which is part of this entry.
+    /// Returns the prefix for an error message about `node`: the node's location and this entry's
+    /// id.
     pub fn at(&self, node: &Node) -> String {
         format!("{}: entry `{}`", node.place, self.id)
     }
@@ -152,7 +155,8 @@ impl Entry {
     }
 }
 
-/// The id of an entry that gives none: `builtin:tracer` is `tracer`, and `./my/date.wasm` is `date`.
+/// Derives an id from the plugin's name, for an entry that has no `id`. For example,
+/// `builtin:tracer` gives `tracer`, and `./my/date.wasm` gives `date`.
 fn id_for(name: &str) -> String {
     let stem = Path::new(name.trim_start_matches("builtin:").trim_start_matches("cordis:"))
         .file_stem()

@@ -1,4 +1,5 @@
-//! The `grants` of an entry.
+//! Parses and compares the `grants` of an entry, and turns them into the entry's capabilities and
+//! its authority in the kernel.
 
 use std::{path::Path, sync::Arc};
 
@@ -10,7 +11,7 @@ use super::yaml::convert;
 use crate::capabilities::{Granted, Machine, folder::Pinned, fs, http, mount, process, source};
 use cordis_kernel::{Authority, covers_all};
 
-/// All that an entry may do beyond computing. `docs/security.md` describes each key.
+/// The permissions of an entry. `docs/security.md` describes each key.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the fields are those of `Granted` and `Authority`")]
@@ -56,7 +57,7 @@ impl Grants {
         Ok(grants)
     }
 
-    /// Each grant that is given, as its key and its value.
+    /// Returns the grants as a JSON map, without the keys that have their default value.
     pub fn given(&self) -> Map<String, Value> {
         let fields = |grants| serde_json::from_value(serde_json::json!(grants)).unwrap_or_default();
         let (mut given, none): (Map<String, Value>, Map<String, Value>) =
@@ -65,9 +66,11 @@ impl Grants {
         given
     }
 
-    /// The first key that allows something which `other` does not.
+    /// Returns the first key under which `self` allows something that `other` does not, or `None`
+    /// if `self` lies entirely within `other`.
     pub(super) fn first_beyond(&self, other: &Self) -> Option<&'static str> {
-        // Taken apart, so that a new kind of grant cannot be forgotten here.
+        // Destructure every field, so that a new kind of grant fails to compile until it is listed
+        // here.
         let Self {
             fs,
             http,
@@ -140,14 +143,18 @@ impl Grants {
     }
 }
 
-/// An entry names a service in all of its versions.
+/// Removes the `@version` suffix. A service name in an entry applies to every version of the
+/// service.
 pub(super) fn unversioned(service: &str) -> String {
     service.split('@').next().unwrap_or_default().to_owned()
 }
 
-/// Narrows the grants in a built-in's manifest to its config. The string `$config.KEY` stands for
-/// that value, and a key whose value is null is left out, as is an item of a list whose first key's
-/// is. `$workspace` and `$home` start a path.
+/// Fills in the placeholders in the grants of a built-in's manifest, so that the plugin is granted
+/// only what its config needs.
+///
+/// The string `$config.KEY` is replaced by that config value. `$workspace` or `$home` at the start
+/// of a string is replaced by the path of that folder. A key whose value expands to null is
+/// dropped. A list item is dropped if the value of its first key expands to null.
 pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Value {
     match template {
         Value::Array(items) => {

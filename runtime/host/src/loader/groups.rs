@@ -1,4 +1,5 @@
-//! Entries that hold other entries, and what those inherit from them.
+//! Groups and includes, which are entries that contain other entries, and the settings that the
+//! nested entries inherit from them.
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +26,7 @@ const INCLUDE: &str = "cordis:include";
 const MAX_ENTRIES: usize = 100_000;
 const MAX_INCLUDES: usize = 16;
 
-/// Reads lists of entries, with all that they hold.
+/// Parses lists of entries, descending into groups and included files.
 pub(super) struct Reader<'a> {
     pub inputs: &'a mut Inputs,
     workspace: &'a Path,
@@ -66,7 +67,8 @@ impl<'a> Reader<'a> {
         rows(node)?.iter().map(read).collect()
     }
 
-    /// Reads what `entry` holds, in place of what it held. A disabled include is not opened.
+    /// Reads the children of a group or an include, replacing any that `entry` already had. The
+    /// file of a disabled include is not opened.
     pub fn fill(&mut self, entry: &mut Entry) -> Result<()> {
         entry.children = match (entry.name(), entry.fields.get("config")) {
             (GROUP, Some(list)) => Some(self.list(list)?),
@@ -107,7 +109,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// What an entry has from its own `inject`, `isolate`, `intercept` and `realm`, and its groups'.
+/// An entry's `inject`, `isolate`, `intercept` and `realm` settings, combined with those of the
+/// groups that enclose it.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Placement {
     pub inject: Vec<String>,
@@ -124,7 +127,8 @@ impl Placement {
             entry.field::<Vec<String>>("inject")?.iter().map(|service| unversioned(service)),
         );
         for (service, slot) in entry.field::<BTreeMap<String, Value>>("isolate")? {
-            // The prefixes keep a label from naming another entry's own slot.
+            // The `entry` and `label` prefixes keep the two kinds of slot name apart, so that a
+            // label cannot refer to another entry's private slot.
             match slot {
                 Value::Bool(true) => {
                     placement.isolate.insert(unversioned(&service), format!("entry {}", entry.id))
@@ -192,7 +196,7 @@ pub(super) fn flatten(
     Ok(())
 }
 
-/// Every entry, each before those that it holds.
+/// Iterates over all entries, including nested ones. A group comes before its children.
 pub(super) fn walk(entries: &[Entry]) -> Box<dyn Iterator<Item = &Entry> + '_> {
     Box::new(entries.iter().flat_map(|entry| {
         [entry].into_iter().chain(walk(entry.children.as_deref().unwrap_or_default()))

@@ -1,5 +1,5 @@
-//! The `builtin:hmr` entry, which watches the loaded files and tells the loader when one is saved.
-//! It is native because a guest with this power could mount anything.
+//! Hot reloading: the `builtin:hmr` plugin watches the loaded files and tells the loader when one
+//! is saved. It is native code, because a guest that could control reloads could mount any plugin.
 
 use std::{
     collections::HashSet,
@@ -24,16 +24,18 @@ use cordis_kernel::{Call, Error, Plugin, Result};
 
 /// How long a reload waits for calls in flight, by default.
 pub(super) const DRAIN: Duration = Duration::from_secs(60);
-/// A save is over when its files have been left alone for this long.
+/// A save counts as finished once the watched files have not changed for this long.
 const QUIET: Duration = Duration::from_millis(20);
-/// The same, while a file is still open for writing. Half a file can be a valid config.
+/// Used instead of [`QUIET`] while a file is still open for writing. The wait is longer because a
+/// half-written file can be a valid config, and must not be applied.
 const QUIET_WHILE_OPEN: Duration = Duration::from_secs(2);
 
-/// What the loader and the watcher tell each other.
+/// The channels between the loader and the watcher. The loader sends the files to watch, and the
+/// watcher reports saves.
 #[derive(Default)]
 pub(super) struct Watch {
     files: watch::Sender<Vec<PathBuf>>,
-    /// Marked as changed by each save. It holds how long calls in flight may take to finish.
+    /// Signalled on each save. The value is how long the reload may wait for calls in flight.
     pub saves: watch::Sender<Duration>,
 }
 
@@ -67,7 +69,7 @@ fn prepare(setting: Setting) -> anyhow::Result<Arc<dyn Plugin>> {
 async fn start(call: Call, watch: Arc<Watch>, drain: Duration) -> Result<()> {
     let (sender, events) = mpsc::unbounded_channel();
     let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
-        // An error means that events were lost, which is what a rescan says too.
+        // An error means that events were lost. Report it as a rescan event, which means the same.
         let _ = sender
             .send(event.unwrap_or_else(|_| Event::default().set_flag(notify::event::Flag::Rescan)));
     });
@@ -89,7 +91,8 @@ impl Saves {
         let mut files = watch.files.subscribe();
         loop {
             self.aim(&files.borrow_and_update());
-            // Also when the files are new to us, as they may have changed since they were read.
+            // Report a save whenever the list of files is new, too. A file may have changed after
+            // the loader read it and before the watch began.
             watch.saves.send_replace(drain);
             tokio::select! {
                 _ = files.changed() => {}
@@ -98,7 +101,8 @@ impl Saves {
         }
     }
 
-    /// Watches folders, since an editor that saves by rename replaces the file.
+    /// Starts watching `files`. The watches are set on their folders, because an editor that saves
+    /// by renaming replaces the file, and a watch on the old file would be lost.
     fn aim(&mut self, files: &[PathBuf]) {
         let own_name = |file: &PathBuf| Some(resolve(file.parent()?).join(file.file_name()?));
         self.files =
@@ -107,10 +111,11 @@ impl Saves {
             |file: &PathBuf| file.ancestors().skip(1).find(|f| f.is_dir()).map(Path::to_owned);
         let folders: HashSet<PathBuf> = self.files.iter().filter_map(nearest).collect();
         for folder in self.folders.difference(&folders) {
-            // It fails if the folder is gone, and its watch with it.
+            // Ignore errors: this fails if the folder was deleted, which also removed the watch.
             let _ = self.watcher.unwatch(folder);
         }
-        // Even those that were watched before, as one may have been replaced.
+        // Watch every folder again, even one that is already watched, since it may have been
+        // deleted and recreated.
         for folder in &folders {
             if let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive) {
                 tracing::warn!(
@@ -122,7 +127,7 @@ impl Saves {
         self.folders = folders;
     }
 
-    /// Waits for a save, and for its end.
+    /// Waits until a watched file changes, and then until the changes stop.
     async fn next(&mut self) {
         let mut open = self.change().await;
         while let Ok(still_open) =
@@ -141,7 +146,8 @@ impl Saves {
                 _ if event.need_rescan() => return false,
                 EventKind::Access(AccessKind::Close(AccessMode::Write)) if ours => return false,
                 EventKind::Access(_) => {}
-                // Only inotify reports the close.
+                // Only Linux's inotify reports when a file is closed, so only wait for that on
+                // Linux.
                 EventKind::Modify(ModifyKind::Data(_)) if ours => return cfg!(target_os = "linux"),
                 _ if ours => return false,
                 _ => {}

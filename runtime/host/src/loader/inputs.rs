@@ -1,4 +1,5 @@
-//! Reads the files of one load, and remembers which they were, for watching and for trust.
+//! Reads the files that one load needs and records their paths and hashes. The record is used to
+//! watch the files for saves and to check that the user trusts them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,19 +16,20 @@ use super::yaml::{Location, Node, parse};
 use crate::capabilities::folder::normalize;
 
 const MAX_YAML: ByteSize = ByteSize::mib(4);
-/// Of all the YAML in one load. A file counts each time that it is included.
+/// The limit on the total size of the YAML in one load. A file counts each time it is included.
 const MAX_ALL_YAML: ByteSize = ByteSize::mib(16);
 
 /// The files that one load has read or tried to read.
 #[derive(Clone, Default)]
 pub(super) struct Inputs {
-    /// With the SHA-256 of each that could be read.
+    /// Maps each path to the SHA-256 of its content, or to `None` if it was not read as a regular
+    /// file.
     pub files: BTreeMap<PathBuf, Option<String>>,
     /// Those of `files` that are the config itself or are named in it.
     pub of_config: BTreeSet<PathBuf>,
     /// The paths under `/dev` that the user named on the command line, as with `<(…)`.
     pub named: Vec<PathBuf>,
-    /// The granted folders, and where each leads.
+    /// Maps each granted folder to its real path, with symbolic links resolved.
     pub folders: BTreeMap<PathBuf, PathBuf>,
     /// The environment variables that were expanded.
     pub variables: BTreeSet<String>,
@@ -39,7 +41,8 @@ impl Inputs {
     pub fn read(&mut self, path: &Path, limit: ByteSize) -> Result<(Vec<u8>, String)> {
         let slot = self.files.entry(path.to_owned()).or_default();
         let unreadable = || format!("cannot read {}", path.display());
-        // A named pipe would keep us waiting. One that the shell passes on the command line is meant.
+        // Reading a named pipe could block forever, so only regular files are accepted. The
+        // exception is a pipe that the user passed on the command line, as with `<(…)`.
         let is_file = std::fs::metadata(path).with_context(unreadable)?.is_file();
         ensure!(
             is_file || self.named.iter().any(|named| named == path),
@@ -61,7 +64,8 @@ impl Inputs {
         self.files.keys().cloned().collect()
     }
 
-    /// Parses the file that the user calls `shown`.
+    /// Reads and parses a YAML file. `shown` is the path as it appears in messages, and is resolved
+    /// against `workspace`.
     pub fn yaml(&mut self, shown: &Path, workspace: &Path) -> Result<Node> {
         let path = normalize(&workspace.join(shown));
         let (bytes, _) = self.read(&path, MAX_YAML)?;

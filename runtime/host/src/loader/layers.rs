@@ -1,4 +1,4 @@
-//! Stacks the config file, its patches and the command line into one list of entries.
+//! Merges the config file, profiles, patches and command-line flags into one list of entries.
 
 use std::{
     collections::HashMap,
@@ -37,7 +37,8 @@ impl Profile {
 }
 
 impl Sources {
-    /// All entries with their groups, after every layer and with their variables expanded.
+    /// Applies every layer, expands variables, and returns all entries, still nested in their
+    /// groups.
     pub(super) fn layered(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
         let from = |label: &str| Location::new(label.into(), workspace);
         let config = if let Base::Named(file) = &self.base { Some(file) } else { None };
@@ -84,7 +85,8 @@ impl Sources {
     pub(super) fn plugins(&self, inputs: &mut Inputs, workspace: &Path) -> Result<Vec<Entry>> {
         let mut plugins = Vec::new();
         let entries = self.layered(inputs, workspace)?;
-        // A disabled entry's file is not read, but a tool must not be able to change it unnoticed.
+        // Record the plugin files of disabled entries too. They are not read, but a tool must not
+        // be able to change one unnoticed before its entry is enabled.
         let names = groups::walk(&entries).filter(|entry| !entry.name().starts_with("cordis:"));
         let files = names.map(|entry| PathBuf::from(library::key(entry.name(), &entry.name.place)));
         for file in files.filter(|file| file.is_absolute()) {
@@ -92,7 +94,8 @@ impl Sources {
         }
         groups::flatten(entries, &Default::default(), &mut plugins)?;
 
-        // Whatever is neither a patch nor named by one or by a flag came with the config.
+        // Work out which files belong to the config: all of them except the patches, and the
+        // plugins that a patch or a flag names.
         let is_patch = |place: &Location| {
             self.patches.iter().any(|patch| patch.path == Path::new(place.label()))
         };
@@ -138,7 +141,8 @@ fn patch(entries: &mut Vec<Entry>, row: &Node, reader: &mut Reader) -> Result<()
         bail!("{place}: there is no entry `{id}` to patch. {hint}");
     };
     entry.patch(row)?;
-    // Otherwise what it holds keeps the earlier patches.
+    // Read the children again only if the patch could have changed them. Reading them again would
+    // discard what earlier patches did to them.
     if entry.children.is_none() || row.get("name").or(row.get("config")).is_some() {
         reader.fill(entry)?;
     }
@@ -179,7 +183,8 @@ impl Override {
     }
 }
 
-/// Writes `entries` as YAML, with the place that set each row. An include is shown as a group.
+/// Writes `entries` as YAML, with a comment on each line that says where the value was set. An
+/// include is shown as a group.
 pub(super) fn show(entries: &[Entry], indent: &str, text: &mut String) {
     for entry in entries {
         let _ = writeln!(text, "{indent}- id: {}  # {}", json!(entry.id), entry.place);

@@ -15,16 +15,17 @@ use crate::{
 };
 
 pub(super) const BUILTIN: &str = "builtin:";
-/// What runs a script.
+/// The name of the built-in component that runs scripts.
 const SCRIPT_ENGINE: &str = "builtin:script";
 const MAX_WASM: ByteSize = ByteSize::mib(128);
 const MAX_SCRIPT: ByteSize = ByteSize::mib(4);
 
-/// Hears of compilations, which take long enough to be worth showing.
+/// Receives progress reports about compilation, which is slow enough to be worth showing to the
+/// user.
 pub trait Progress: Sync {
-    /// One more binary has to be compiled.
+    /// Called when a binary starts to compile.
     fn started(&self) {}
-    /// One has been.
+    /// Called when a binary has compiled successfully.
     fn finished(&self) {}
 }
 
@@ -34,7 +35,8 @@ impl Progress for () {}
 /// The binaries and scripts of one load, by [`key`].
 pub(super) type Binaries = HashMap<String, Arc<Binary>>;
 
-/// A built-in's name, or a file's absolute path.
+/// Returns the key that identifies a plugin: the name of a built-in, or the absolute path of a
+/// file.
 pub(super) fn key(name: &str, place: &Location) -> String {
     if name.starts_with(BUILTIN) {
         return name.to_owned();
@@ -69,7 +71,7 @@ fn built_in(name: &str, catalog: &Catalog) -> Result<Arc<Binary>> {
     }))
 }
 
-/// Adds a script that is in no file.
+/// Adds a script to `binaries` whose source was given inline rather than in a file.
 pub(super) fn give(
     name: &str,
     place: &Location,
@@ -97,21 +99,23 @@ pub(super) fn give(
     Ok(())
 }
 
-/// A plugin that has been compiled and asked about itself.
+/// A compiled plugin, together with its manifest.
 #[derive(Clone)]
 pub struct Inspected {
-    /// The SHA-256 of its file.
+    /// The SHA-256 of the plugin's file.
     pub digest: String,
-    /// Its code, which knows its imports and exports. For a script, that is the engine's.
+    /// The compiled code, with its imports and exports. For a script, this is the script engine's
+    /// code.
     pub code: Arc<Code<Sandbox>>,
-    /// What it says about itself.
+    /// The plugin's manifest.
     pub manifest: Arc<Manifest>,
-    /// The script, if it is one.
+    /// The script's source, or `None` if the plugin is a component.
     pub source: Option<Arc<source::File>>,
 }
 
 impl Inspected {
-    /// Whether it was built with no thought of this runtime.
+    /// Returns whether the component was written without this runtime in mind, meaning that it
+    /// neither imports nor exports a `cordis:` interface.
     pub fn is_foreign(&self) -> bool {
         let services =
             self.code.imports.iter().chain(&self.code.exports).map(|service| service.name.clone());
@@ -119,20 +123,21 @@ impl Inspected {
     }
 }
 
-/// By digest. A script is also known by its name, which is in its errors.
+/// A cache of plugins, keyed by digest. The key of a script also includes its name, because the
+/// name appears in the script's error messages.
 type InspectedByDigest = HashMap<(String, Option<String>), Arc<OnceCell<Inspected>>>;
 
 pub(super) struct Library {
     engine: Arc<Engine<Sandbox>>,
     machine: Arc<Machine>,
     pub catalog: Catalog,
-    /// What the last good load used.
+    /// The plugins that the last successfully compiled config used, kept for the next load.
     kept: Mutex<InspectedByDigest>,
     /// Compiled for the first script, and kept for all that follow.
     script_engine: OnceCell<Arc<Code<Sandbox>>>,
 }
 
-/// The requests of one load.
+/// Tracks the plugins that one load uses, so that each is compiled at most once.
 pub(super) struct Batch<'a> {
     library: &'a Library,
     progress: &'a dyn Progress,
@@ -197,7 +202,8 @@ impl Batch<'_> {
         loaded.cloned().with_context(|| format!("cannot load {}", binary.name))
     }
 
-    /// Lets go of the code that this load no longer needs.
+    /// Replaces the library's cache with the plugins that this load used, which releases the
+    /// others.
     pub fn finish(&self) {
         *self.library.kept.lock() = mem::take(&mut self.used.lock());
     }

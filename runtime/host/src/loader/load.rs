@@ -43,7 +43,7 @@ impl<'a> Load<'a> {
         Ok(())
     }
 
-    /// Compiles the plugins, and joins each with its entry.
+    /// Compiles the plugins, and combines each with its entry's config, grants and limits.
     pub async fn resolve(&mut self, batch: &Batch<'_>) -> Result<Vec<Resolved>> {
         let Loader { machine, resolver, .. } = self.loader;
         let resolve = |entry| resolver.resolve(entry, &self.binaries, batch, None);
@@ -59,7 +59,8 @@ impl<'a> Load<'a> {
         Ok(resolved)
     }
 
-    /// [`Load::resolve`] for a whole config, whose wiring is checked too.
+    /// Runs [`Load::resolve`] for a whole config, and then checks how its imports and exports are
+    /// wired together.
     pub async fn compile(&mut self, progress: &dyn Progress) -> Result<Config> {
         let batch = self.loader.resolver.library.batch(progress);
         let resolved = self.resolve(&batch).await?;
@@ -74,15 +75,15 @@ impl<'a> Load<'a> {
         Ok(Config { entries: resolved, providers, specs, inputs: self.inputs.clone() })
     }
 
-    /// All three stages, with no check of trust.
+    /// Runs all three stages without checking trust.
     pub async fn run(&mut self, progress: &dyn Progress) -> Result<Config> {
         self.parse(&self.loader.sources)?;
         self.read_plugins()?;
         self.compile(progress).await
     }
 
-    /// Has the files of this load watched. One that is missing or broken is watched too, so that
-    /// mending it has an effect.
+    /// Registers the files of this load with the watcher and the trust checks. Missing and invalid
+    /// files are included, so that fixing one triggers a reload.
     pub fn watch(&self) {
         let Loader { machine, resolver, .. } = self.loader;
         self.inputs.paths().into_iter().for_each(|path| machine.trust.mind(path));

@@ -1,4 +1,4 @@
-//! What a plugin says about itself.
+//! A plugin's manifest, which declares its config schema, dependencies, grants and limits.
 
 use cordis_schema::Violation;
 use serde::Deserialize;
@@ -10,36 +10,41 @@ use super::yaml::{Node, Shape};
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Manifest {
-    /// One line for people.
+    /// A one-line description for users.
     pub description: String,
-    /// The JSON Schema of its config.
+    /// The JSON Schema of the plugin's config.
     pub config: Option<Value>,
-    /// Imports that it can run without.
+    /// Imports that the plugin can run without.
     pub optional: Vec<String>,
-    /// Imports that it does without, unless its entry has their `use` grant.
+    /// Imports that are connected only if the plugin's entry has the `use` grant for them.
+    /// Otherwise the plugin runs without them.
     pub if_granted: Vec<String>,
-    /// More services to wait for.
+    /// Services that the plugin waits for before it starts, in addition to its imports.
     pub inject: Vec<String>,
-    /// Exports that need no `use` grant.
+    /// Exports that other plugins may import without a `use` grant.
     pub open: Vec<String>,
-    /// Whether the events that it guards may go ahead without it.
+    /// Whether the events that the plugin guards may go ahead when the plugin is not running.
     pub skippable: bool,
-    /// A built-in has these. For anyone else they are a request.
+    /// The grants that the plugin wants. A built-in receives them by default. For any other plugin
+    /// they are only a request, and its entry must grant them.
     pub grants: Map<String, Value>,
-    /// Like `grants`.
+    /// The limits that the plugin wants. As with `grants`, only a built-in receives them by
+    /// default.
     pub limits: Map<String, Value>,
-    /// Why it cannot be mounted at all.
+    /// If set, the plugin cannot be mounted, and this is the reason.
     pub error: Option<String>,
 }
 
 impl Manifest {
-    /// Fills in the defaults of `config`, and checks it.
+    /// Returns the `written` config with the schema's defaults filled in, after checking it against
+    /// the schema.
     pub(super) fn configure(&self, written: Option<&Node>) -> Result<Value, Violation> {
         let mut config = written.map_or_else(|| json!({}), Node::value);
         let Some(schema) = &self.config else { return Ok(config) };
         cordis_schema::fill_defaults(schema, &mut config);
         while let Err(violation) = cordis_schema::check(schema, &config) {
-            // A variable that looks like a number may have been meant as text.
+            // A variable whose value looks like a number or a boolean was parsed as one. If the
+            // schema expects a string there, convert the value back and check again.
             let guessed = written.is_some_and(|node| {
                 matches!(node.nearest(&violation.path).shape, Shape::Guessed(_))
             });

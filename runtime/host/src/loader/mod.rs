@@ -1,7 +1,8 @@
-//! From `cordis.yml` and its patches to a running tree, and again after each save.
+//! Turns `cordis.yml` and its patches into a running tree of plugins, and updates the tree each
+//! time one of the files is saved.
 //!
-//! A load reads, compiles and checks everything before the kernel hears of it, so a broken file
-//! changes nothing.
+//! A load reads, compiles and checks everything before passing any of it to the kernel, so an
+//! invalid file leaves the running plugins unchanged.
 
 mod catalog;
 mod child;
@@ -55,13 +56,13 @@ pub struct Config {
     pub entries: Vec<Resolved>,
     /// For each entry, the entry that serves each of its imports.
     pub providers: Vec<Vec<Option<Id>>>,
-    /// Those of the entries, and then the native ones.
+    /// The specs of `entries`, followed by those of [`Sources::natives`].
     specs: Vec<Arc<Spec>>,
     inputs: Inputs,
 }
 
 impl Loader {
-    /// Nothing is read until [`Loader::load`].
+    /// Creates a loader. No config file is read until a method such as [`Loader::load`] is called.
     pub fn new(sources: Sources, machine: Arc<Machine>, catalog: Catalog) -> Result<Self> {
         let (library, watch) = (Library::new(machine.clone(), catalog)?, Arc::default());
         Ok(Self {
@@ -79,7 +80,8 @@ impl Loader {
         config
     }
 
-    /// The entries that the layers come to, as YAML, with the place that set each row.
+    /// Returns the entries that result from applying all layers, as YAML. A comment on each line
+    /// says where the value was set.
     pub fn show(&self) -> Result<String> {
         let mut text = String::new();
         layers::show(
@@ -90,7 +92,8 @@ impl Loader {
         Ok(text)
     }
 
-    /// Compiles the plugin called `name`, as an entry would name it, without mounting it.
+    /// Compiles a plugin and reads its manifest, without mounting it. `name` has the same form as
+    /// the `name` of an entry.
     pub async fn inspect(&self, name: &str) -> Result<Inspected> {
         let (place, mut binaries) =
             (Location::new(String::new(), &self.machine.workspace), HashMap::new());
@@ -102,13 +105,14 @@ impl Loader {
         self.resolver.library.batch(&()).load(binary).await
     }
 
-    /// Mounts a `config` from [`Loader::load_trusted`]. While it has an `hmr` entry, each save is applied.
+    /// Mounts a `config` that [`Loader::load_trusted`] returned. As long as the config has a
+    /// `builtin:hmr` entry, saving one of its files reloads it.
     pub async fn mount(self, config: Config, kernel: &Kernel) -> Result<Mounted> {
         kernel.apply(config.specs.clone(), Duration::ZERO).await?;
         Ok(Mounted::new(self, config, kernel.clone()))
     }
 
-    /// Reads, compiles and checks one plugin's `entry`, apart from the config.
+    /// Reads, compiles and checks a single `entry`, independently of the rest of the config.
     async fn load_one(&self, entry: Value) -> Result<Arc<Spec>> {
         let mut load = Load::new(self);
         load.parse(&Sources { entries: vec![entry], ..Sources::default() })?;

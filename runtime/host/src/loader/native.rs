@@ -1,4 +1,5 @@
-//! The built-in plugins that are native code. An entry names one as it would any other.
+//! Built-in plugins that are native code rather than WebAssembly. An entry names one as
+//! `builtin:NAME`, like any other built-in.
 
 use std::{path::Path, sync::Arc};
 
@@ -10,30 +11,33 @@ use super::hmr::Watch;
 use crate::capabilities::Granted;
 use cordis_kernel::Plugin;
 
-/// One such plugin.
+/// The definition of a native built-in plugin.
 pub struct Native {
-    /// With its `builtin:`.
+    /// The plugin's name, including the `builtin:` prefix.
     pub name: &'static str,
-    /// What a component's `manifest` would return.
+    /// Returns the plugin's manifest, in the same form as a component's `manifest` export.
     pub manifest: fn() -> Value,
-    /// Whether it only waits for things to happen, and so is left out of a command that does one job.
+    /// Whether the plugin is a background service, such as a file watcher or a server. Such plugins
+    /// are left out when [`Sources::one_job`](super::Sources::one_job) is set.
     pub lasting: bool,
-    /// Checks what the schema cannot, and starts nothing.
+    /// Builds the plugin for one entry, without starting it. This is the place for checks that the
+    /// config schema cannot express.
     pub prepare: fn(Setting) -> Result<Arc<dyn Plugin>>,
 }
 
-/// What one entry gives a [`Native`].
+/// The settings of one entry, as passed to [`Native::prepare`].
 pub struct Setting<'a> {
-    /// Its capabilities.
+    /// The capabilities that the entry was granted.
     pub granted: Arc<Granted>,
-    /// What its paths are relative to.
+    /// The folder that relative paths in the entry's config are resolved against.
     pub folder: &'a Path,
     pub(super) config: &'a Value,
     pub(super) watch: &'a Arc<Watch>,
 }
 
 impl Setting<'_> {
-    /// Its config, which has its defaults and fits the schema.
+    /// Deserializes the entry's config. Its defaults are already filled in, and it has been checked
+    /// against the schema.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(T::deserialize(self.config)?)
     }

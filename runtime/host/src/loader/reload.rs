@@ -1,4 +1,4 @@
-//! Changes a running tree, all or nothing.
+//! Applies config changes to the running plugins. A change takes effect as a whole or not at all.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -21,7 +21,7 @@ const SAVED: &str = "internal/save";
 pub struct Mounted {
     running: Arc<Mutex<Running>>,
     kernel: Kernel,
-    /// Ends the reload that is under way, and the watching for saves.
+    /// Cancelled at shutdown, to end any reload in progress and the task that applies saves.
     stop: CancellationToken,
 }
 
@@ -39,7 +39,8 @@ impl Mounted {
         Self { running, kernel, stop }
     }
 
-    /// Loads again after `change`, and applies that. On an error, sources and tree stay as they were.
+    /// Applies `change` to the sources, loads them again, and updates the running plugins to match.
+    /// On an error, both the sources and the plugins stay as they were.
     ///
     /// A reload that has begun runs to its end even if this future is dropped.
     pub async fn reload(&self, change: impl FnOnce(&mut Sources) -> Result<()>) -> Result<()> {
@@ -71,7 +72,8 @@ impl Mounted {
     }
 }
 
-/// What a config comes to. Two saves with the same outline need no reload.
+/// A summary of a config: each entry's id, revision, config and providers. A save that leaves the
+/// outline unchanged needs no reload.
 type Outline = Vec<(Id, ([u8; 32], Json, Vec<Option<Id>>))>;
 
 fn outline(config: &Config) -> Outline {
@@ -81,15 +83,16 @@ fn outline(config: &Config) -> Outline {
         .collect()
 }
 
-/// Runs for as long as the config is mounted.
+/// Reloads the config after each save. This task runs for as long as the config is mounted.
 async fn on_save(running: Arc<Mutex<Running>>) {
     let watch = running.lock().await.loader.resolver.watch.clone();
     let mut saves = watch.saves.subscribe();
-    // The watcher may have started, and spoken, before we were listening.
+    // The watcher may have reported a save before this task subscribed, so check once now.
     if watch.is_watching() {
         saves.mark_changed();
     }
-    // The last save, if it was not applied. It is not tried or reported again.
+    // The outline or the error of the last save, if that save was not applied. A save with the same
+    // result is not tried or reported again.
     let mut refused = None;
     while saves.changed().await.is_ok() {
         let drain = *saves.borrow_and_update();
@@ -112,7 +115,8 @@ async fn on_save(running: Arc<Mutex<Running>>) {
                 json!({ "applied": false, "message": format!("{error:#}") })
             }
         };
-        // It fails only for a listener that has stalled, and has been crashed for it.
+        // Ignore the error: `emit` fails only if a listener has stalled, and the kernel has already
+        // crashed that listener.
         let _ = running.kernel.embedder_call().emit(SAVED, news.to_string().into()).await;
     }
 }
@@ -122,7 +126,8 @@ impl Running {
         self.loader.load_save().await
     }
 
-    /// Returns what changed, in words. If anything newly fails to start, the old config comes back.
+    /// Switches to the `new` config, and returns a description of what changed. If an entry fails
+    /// that had not failed before, this restores the old config and returns an error.
     async fn replace(&mut self, new: Config, drain: Duration) -> Result<String> {
         let failed =
             || self.kernel.statuses().into_iter().filter(|status| status.state == State::Failed);

@@ -1,4 +1,5 @@
-//! Joins an entry with its plugin: checks the config, settles grants and limits, and makes the spec.
+//! Combines an entry with its plugin: validates the config, works out the grants and limits, and
+//! builds the [`Spec`] that the kernel mounts.
 
 use std::sync::Arc;
 
@@ -29,11 +30,12 @@ use cordis_kernel::{Bounds, Interface, Plugin, Spec, covers, refusal};
 
 /// An entry that is ready to mount.
 pub struct Resolved {
-    /// What the kernel is told.
+    /// The description of the entry that is passed to the kernel.
     pub spec: Arc<Spec>,
-    /// The grants that its manifest asks for. A built-in's are narrowed to its config.
+    /// The grants that the plugin's manifest asks for. For a built-in, placeholders such as
+    /// `$config.KEY` have been filled in from the entry's config.
     pub wanted: Map<String, Value>,
-    /// What it was granted.
+    /// The grants that the entry actually has.
     pub grants: Grants,
 }
 
@@ -43,7 +45,8 @@ enum Expose {
     Tools,
 }
 
-/// What resolving needs, shared by the loader and the entries that may mount children.
+/// The state needed to resolve entries. It is shared by the loader and by the entries that may
+/// mount children.
 pub(super) struct Resolver {
     pub machine: Arc<Machine>,
     pub library: Library,
@@ -124,7 +127,8 @@ impl Resolver {
             (None, None) => {}
         }
         optional.retain(|name| !inject.contains(name));
-        // The paths in a native plugin's config are relative to where that is written.
+        // Paths in a native plugin's config are relative to the file that holds the config, so a
+        // change of that folder must change the revision too.
         let folder = native.and(entry.fields.get("config")).map(|config| config.place.folder());
         let behaviour =
             (&name, folder, digest, &grants, limits, &inject, &intercept, &realms, is_exposed);
@@ -222,8 +226,9 @@ fn check_pin(entry: &Entry, digest: &str) -> Result<()> {
     }
 }
 
-/// A built-in has the grants of its manifest unless its entry gives others. With `like`, the
-/// entry's own keys replace those of the built-in that it names.
+/// Works out an entry's grants. A built-in gets the grants in its manifest, unless its entry has a
+/// `grants` field. With `grants.like`, the entry starts from the named built-in's grants, and each
+/// key that the entry sets replaces the built-in's value.
 fn settle_grants(
     entry: &Entry,
     model: Option<&Manifest>,
@@ -239,7 +244,8 @@ fn settle_grants(
     all.shift_remove("like");
     let source = written.or(entry.fields.get("config")).unwrap_or(&entry.name);
     Grants::parse(all, source.place.folder(), machine).map_err(|mut violation| {
-        // The user wrote the config that this grant was made from, not the grant.
+        // If the invalid grant was filled in from a config value, report the error at that value,
+        // since that is what the user wrote.
         let template =
             model.filter(|_| written.is_none()).map(|model| Value::from(model.grants.clone()));
         let at =
@@ -262,14 +268,16 @@ fn settle_limits(entry: &Entry, inherited: Map<String, Value>) -> Result<Limits>
     Ok(if has_handles { limits } else { limits.with_handles_for_calls() })
 }
 
-/// The grants of a built-in that has this `config`.
+/// Returns the grants in a built-in's manifest, with their placeholders filled in from `config`.
 fn narrowed(built_in: &Manifest, config: &Value, machine: &Machine) -> Result<Map<String, Value>> {
     let mut config = config.clone();
     cordis_schema::fill_defaults(built_in.config.as_ref().unwrap_or(&Value::Null), &mut config);
     Ok(serde_json::from_value(grants::expand(&built_in.grants.clone().into(), &config, machine))?)
 }
 
-/// A policy that was mounted without its grant would guard nothing, and all would look well.
+/// Refuses a plugin that asks to guard an event but lacks the `guard` grant for it, unless its
+/// entry sets `guard` explicitly. Otherwise a policy plugin would appear to run normally while
+/// enforcing nothing.
 fn check_guards(entry: &Entry, manifest: &Manifest, grants: &Grants) -> Result<()> {
     let wanted = manifest.grants.get("guard").and_then(Value::as_array).into_iter().flatten();
     let wanted: Vec<&str> = wanted.filter_map(Value::as_str).collect();
@@ -284,7 +292,7 @@ fn check_guards(entry: &Entry, manifest: &Manifest, grants: &Grants) -> Result<(
     }
 }
 
-/// `base`, with the keys of the entry's `field` in place of its own.
+/// Returns `base` merged with the map in the entry's `field`. The entry's keys take precedence.
 fn overlay(entry: &Entry, field: &str, mut base: Map<String, Value>) -> Result<Map<String, Value>> {
     match entry.fields.get(field).map(Node::value) {
         None => {}

@@ -1,4 +1,4 @@
-//! What there is to load: a config, and the layers on top of it.
+//! Describes what to load: a base config, and the layers that modify it.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use cordis_kernel::Spec;
 
-/// The file that is used if the workspace has one and no other is named.
+/// The name of the config file that is looked for in the workspace when the user names no other.
 pub const CONFIG: &str = "cordis.yml";
 
 /// What to load. Paths are relative to the workspace. Later layers win.
@@ -14,11 +14,12 @@ pub const CONFIG: &str = "cordis.yml";
 pub struct Sources {
     /// The first layer.
     pub base: Base,
-    /// If any are named here, the other entries of `base` are disabled.
+    /// If this list is not empty, every top-level entry of `base` whose id is not in it is
+    /// disabled.
     pub only: &'static [&'static str],
-    /// The next layers.
+    /// Patches that ship with the program, applied after `base`.
     pub profiles: Vec<Profile>,
-    /// The layers on top of those.
+    /// Patch files, applied after the profiles.
     pub patches: Vec<Patch>,
     /// Components to mount at the end, with no config and no grants.
     pub plugins: Vec<PathBuf>,
@@ -32,58 +33,62 @@ pub struct Sources {
     pub one_job: bool,
 }
 
-/// A list of entries.
+/// Where the initial list of entries comes from.
 #[derive(Clone, Default, PartialEq)]
 pub enum Base {
-    /// One with none.
+    /// An empty list.
     #[default]
     Empty,
     /// The text of a config that the program ships with.
     Shipped(&'static str),
     /// A file that the user named.
     Named(PathBuf),
-    /// A file that was only found in the workspace. Its content must be trusted.
+    /// A file that was found in the workspace rather than named by the user. It is loaded only if
+    /// the user trusts its content.
     Found(PathBuf),
 }
 
 /// The label of the entries that come from [`Sources::plugins`].
 pub(super) const PLUGIN_FLAG: &str = "--plugin";
 
-/// A patch that the program ships with. It is for any config, so it passes over an id that is not
-/// there, and does not insert one that is.
+/// A patch that ships with the program. It must work with any config, so it skips changes to an id
+/// that does not exist, and does not insert an entry whose id already exists.
 #[derive(Clone, Copy)]
 pub struct Profile {
-    /// What `--profile` calls it.
+    /// The name that selects this profile in `--profile`.
     pub name: &'static str,
     /// The patch, as YAML.
     pub text: &'static str,
 }
 
-/// A list of `{id, fields…}` and `{insert: [entries]}`.
+/// A patch file. It holds a list in which `{id, fields…}` changes an entry and
+/// `{insert: [entries]}` adds entries.
 #[derive(Clone)]
 pub struct Patch {
-    /// Its file.
+    /// The path of the file.
     pub path: PathBuf,
     /// Whether the file may be missing.
     pub optional: bool,
 }
 
-/// A flag's change to one entry.
+/// A change that a command-line flag makes to one entry's config.
 #[derive(Clone)]
 pub struct Override {
     /// The flag, for messages.
     pub flag: &'static str,
     /// The id of the entry.
     pub id: &'static str,
-    /// The plugins that the entry may be, or none for any. One that is missing or is another is made
-    /// anew as the first.
+    /// The plugin names that the entry may have. An empty list accepts any name. Otherwise, if the
+    /// entry is missing, disabled or names another plugin, a new entry for the first name takes its
+    /// place.
     pub names: &'static [&'static str],
     /// The config key to set.
     pub key: &'static str,
-    /// Its value.
+    /// The value to set `key` to.
     pub value: Value,
-    /// A config key that is dropped if this one changes.
+    /// Another config key, which is removed if the value of `key` changes.
     pub voids: Option<&'static str>,
-    /// Whether to change the first entry that has one of the `names`, whatever its id, or else nothing.
+    /// If true, `id` is ignored, and the override applies to the first enabled entry that has one
+    /// of the `names`. If there is no such entry, the override does nothing.
     pub is_optional: bool,
 }

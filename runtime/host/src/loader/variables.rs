@@ -1,4 +1,5 @@
-//! `${VAR}` and `${VAR:-default}` in the values of a file. `$${` stands for `${`.
+//! Expands the environment variables `${VAR}` and `${VAR:-default}` in the values of a config file.
+//! `$${` is the escape for a literal `${`.
 
 use std::collections::BTreeSet;
 
@@ -37,7 +38,8 @@ pub(super) fn expand(node: &mut Node, used: &mut BTreeSet<String>) -> Result<()>
     }
 }
 
-/// Fails with the name of a variable that is not set.
+/// Replaces each variable in `text` with its value. The error is the name of a variable that is not
+/// set and has no default.
 fn substitute(mut text: &str, used: &mut BTreeSet<String>) -> Result<String, String> {
     let mut done = String::new();
     while let Some((before, after)) = text.split_once("${") {

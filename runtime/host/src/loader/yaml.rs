@@ -1,4 +1,5 @@
-//! Parses YAML into trees in which every value knows its line.
+//! Parses YAML into a tree that records the file and line of every value, for use in error
+//! messages.
 
 use std::{
     fmt,
@@ -35,7 +36,8 @@ impl Location {
         &self.source.1
     }
 
-    /// Otherwise it came from a flag or from a program.
+    /// Returns whether the value was written in a file, as opposed to coming from a flag or from
+    /// the embedding program.
     pub fn is_in_file(&self) -> bool {
         self.line.is_some()
     }
@@ -105,20 +107,21 @@ impl Node {
         }
     }
 
-    /// The last node that exists along `path`.
+    /// Follows `path` as far as it exists, and returns the last node reached.
     pub fn nearest(&self, path: &[String]) -> &Self {
         let inner = path.split_first().and_then(|(key, rest)| Some(self.get(key)?.nearest(rest)));
         inner.unwrap_or(self)
     }
 }
 
-/// Reads `value` as a `T`, or says where in it that fails.
+/// Deserializes `value` as a `T`. The error includes the path to the part that does not fit.
 pub(super) fn convert<T: DeserializeOwned>(value: Value) -> Result<T, cordis_schema::Violation> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let path =
             error.path().iter().map(|step| step.to_string().trim_matches(['[', ']']).to_owned());
         let message = error.inner().to_string();
-        // serde lists the names that it knows between backticks, after the one that it was given.
+        // serde's message has the unknown field in backticks, followed by the expected fields, also
+        // in backticks.
         let names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
         let message = match names.split_first() {
             Some((key, known)) if message.starts_with("unknown field") => {
@@ -141,7 +144,8 @@ pub(super) fn parse(bytes: &[u8], file: Location) -> Result<Node> {
         .map_err(|error| {
             let line = error.location().map_or(0, |location| location.line());
             let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            // The parser blames the line before a tab as often as the tab's own.
+            // For a tab in the indentation, the parser often reports the line before the tab. So
+            // look for a tab on both the reported line and the next.
             let mut lines = (1..)
                 .zip(bytes.split(|&byte| byte == b'\n'))
                 .skip_while(|(n, _)| *n < line)
@@ -154,12 +158,13 @@ pub(super) fn parse(bytes: &[u8], file: Location) -> Result<Node> {
 None => anyhow!("{}: {message}", file.on(line)),
             }
         })?;
-    // An editor may empty a file before it writes it, and that must not unload everything.
+    // Treat an empty file as an error. An editor may truncate a file before writing it, and that
+    // must not unload every plugin.
     let raw = raw.with_context(|| format!("{file} is empty. If that is meant, write [] in it"))?;
     Ok(raw.value.locate(file.on(raw.referenced.line())))
 }
 
-/// A [`Shape`] before it knows its file.
+/// A [`Shape`] as the parser produces it, before [`Location`]s are attached.
 enum Raw {
     Scalar(Value),
     List(Vec<Spanned<Raw>>),
