@@ -1,8 +1,9 @@
-//! Git's files as they were before any tool that is now running could write to them.
+//! The baseline: a snapshot of Git's config files and hooks, taken before any tool that is now
+//! running could write to them.
 //!
-//! All commands in one folder share a baseline, in whichever process they run. A command that took
-//! its own could take another's change for the user's. It is on disk, so it also outlasts a crash.
-//! `docs/security.md` describes the file.
+//! All commands that run in one folder share a baseline, even across processes. If each command
+//! took its own snapshot, it could mistake another command's change for the user's. The baseline is
+//! stored on disk, so it also survives a crash. `docs/git.md` describes the file's format.
 
 use std::{
     ffi::OsString,
@@ -24,17 +25,19 @@ const VERSION: u32 = 1;
 #[derive(Clone)]
 pub(super) struct Store(PathBuf);
 
-/// While this is held, nobody else reads or changes the baseline, or repairs files by it.
+/// An exclusive lock on a baseline. While it is held, no other guard reads or changes the baseline,
+/// or uses it to repair files.
 pub(super) struct Lock {
     store: Store,
     _held: File,
 }
 
-/// One guard's share in a baseline.
+/// One guard's reference to a baseline that other guards may be using too.
 pub(super) struct Shared {
     pub store: Store,
     pub files: Files,
-    /// Under a shared lock, which the system releases if the process dies.
+    /// The baseline's file, held under a shared lock to mark it as in use. The system releases the
+    /// lock if the process dies.
     _file: File,
 }
 
@@ -50,7 +53,7 @@ impl Store {
         held.lock().map(|()| Lock { store: self.clone(), _held: held })
     }
 
-    /// Whether there is a baseline that no guard has a share in.
+    /// Returns whether a baseline exists on disk that no guard is using.
     pub fn is_abandoned(&self) -> bool {
         File::open(&self.0)
             .is_ok_and(|file| file.try_lock().and_then(|()| Ok(_ = file.unlock())).is_ok())
@@ -65,14 +68,15 @@ impl Store {
 }
 
 impl Lock {
-    /// The baseline that a process left behind when it died.
+    /// Returns the baseline that a dead process left behind, if there is one.
     pub fn abandoned(&self) -> io::Result<Option<Files>> {
         // A power cut can leave the file empty, as it is not synced.
         let is_whole = || fs::metadata(&self.store.0).is_ok_and(|file| file.len() > 0);
         (self.store.is_abandoned() && is_whole()).then(|| self.store.read()).transpose()
     }
 
-    /// Takes a share in the baseline that other guards use. If there are none, `files` become it.
+    /// Starts using the baseline that other guards already use. If no guard is using one, `files`
+    /// is saved as the new baseline.
     pub fn join(self, files: Files) -> io::Result<Shared> {
         let Self { store, _held } = self;
         let is_in_use = store.0.exists() && !store.is_abandoned();
@@ -85,9 +89,10 @@ impl Lock {
         file.lock_shared().map(|()| Shared { store, files, _file: file })
     }
 
-    /// Gives up a share. The last guard to do so removes the baseline.
+    /// Stops using the baseline. The last guard to do so deletes its file.
     pub fn leave(self, shared: Shared) -> io::Result<()> {
-        // Closing would not do: a child that another thread has just forked holds the file too.
+        // Unlock explicitly. Closing the file is not enough, because a child process that another
+        // thread has just forked shares the descriptor and would keep the lock held.
         shared._file.unlock()?;
         if self.store.is_abandoned() { fs::remove_file(&self.store.0) } else { Ok(()) }
     }
@@ -115,7 +120,8 @@ enum StoredContent {
     Other(String),
 }
 
-/// A string where it is UTF-8, and otherwise a list of numbers.
+/// Bytes that are stored in JSON as a string if they are valid UTF-8, and as a list of numbers
+/// otherwise.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum Bytes {

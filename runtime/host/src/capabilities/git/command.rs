@@ -1,4 +1,5 @@
-//! Asks Git itself, so that no second parser can disagree with it.
+//! Runs the `git` program on the host's behalf. The host asks Git to read its own files, because a
+//! separate parser could interpret them differently from Git.
 
 use std::{
     ffi::OsStr,
@@ -17,7 +18,8 @@ pub(in crate::capabilities) struct Git {
     program: OnceLock<Option<PathBuf>>,
 }
 
-/// The repository may be a stranger's, so nothing that its config names is run.
+/// The repository may be untrusted, so these options and variables stop Git from running programs
+/// that the repository's config names.
 const SETTINGS: [&str; 5] =
     ["--no-pager", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"];
 const ENVIRONMENT: [(&str, &str); 5] = [
@@ -27,17 +29,20 @@ const ENVIRONMENT: [(&str, &str); 5] = [
     ("GIT_NO_LAZY_FETCH", "1"),
     ("GIT_OPTIONAL_LOCKS", "0"),
 ];
-/// A repository can make Git wait for ever, as on a named pipe, or inflate a huge object.
+/// Limits on Git's time and memory. A malicious repository can make Git block forever, for example
+/// on a named pipe, or decompress a huge object.
 const MAX_SECONDS: u32 = 20;
 const MAX_ALLOCATION: &str = "256m";
 
 impl Git {
-    /// A `git` in one of the `writable` folders is not used.
+    /// Uses the first `git` on the `PATH` that is outside the `writable` folders, where a tool
+    /// could have planted its own.
     pub fn outside(writable: &[PathBuf]) -> Self {
         Self { writable: writable.into(), program: OnceLock::new() }
     }
 
-    /// The output of a command that ran in `folder` and succeeded. It blocks.
+    /// Runs Git in `folder` with `input` as its standard input, and blocks until it ends. Returns
+    /// its standard output, or `None` if it failed or could not be started.
     pub fn run(&self, folder: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Option<Vec<u8>> {
         let program = self.program.get_or_init(|| program::find("git", &self.writable)).as_ref()?;
         let mut stdin = tempfile::tempfile().ok()?;

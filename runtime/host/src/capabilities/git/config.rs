@@ -1,4 +1,4 @@
-//! The settings in a Git config file.
+//! Parses and writes the settings of a Git config file.
 
 use std::{fmt::Write, path::Path, sync::Arc};
 
@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::Git;
 
-/// Past this many remembered files, the parser starts afresh.
+/// The cache of parsed files is cleared when it reaches this many entries.
 const CAPACITY: usize = 1024;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -20,12 +20,14 @@ pub(super) struct Setting {
 
 type Settings = Option<Arc<[Setting]>>;
 
-/// Remembers what Git made of each content, as configs seldom change between two commands.
+/// Parses configs by running Git. The results are cached by file content, since configs seldom
+/// change between two commands.
 #[derive(Default)]
 pub(in crate::capabilities) struct Parser(Mutex<HashMap<Vec<u8>, Arc<[Setting]>>>);
 
 impl Parser {
-    /// None if Git refuses the text, or if there is no Git. Includes are not followed.
+    /// Returns the settings in `text`, without following includes. Returns `None` if Git rejects
+    /// the text or is not installed.
     pub(super) fn parse(&self, git: &Git, text: &[u8]) -> Settings {
         if let Some(known) = self.0.lock().get(text) {
             return Some(known.clone());

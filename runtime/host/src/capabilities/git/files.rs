@@ -1,4 +1,5 @@
-//! Finds every file that Git runs or takes settings from, by following what Git would follow.
+//! Finds every file that Git runs or reads settings from. It follows includes, links and paths in
+//! settings in the same way as Git.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use super::{Git, Parser, config::Setting};
 use crate::capabilities::folder::resolve;
 
-/// A longer file is only compared by its size and time, and cannot be put back.
+/// A file that is larger than this is compared only by its inode, size and change time, and cannot
+/// be restored.
 const MAX_BYTES: u64 = 16 << 20;
 /// How deep includes, links and folders of hooks may nest. Git allows 10 levels of includes.
 const MAX_DEPTH: usize = 48;
@@ -51,7 +53,8 @@ pub(super) enum Content {
     Other(String),
 }
 
-/// By a path whose folders hold no links.
+/// The role and content of each file, keyed by path. Links in the folder part of a path are
+/// resolved, but the last component may itself be a link.
 pub(super) type Files = BTreeMap<PathBuf, (Role, Content)>;
 
 impl Content {
@@ -78,16 +81,17 @@ fn read(path: &Path) -> Option<Vec<u8>> {
     file.take(MAX_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
-/// Called for each file before it is read. It may change the file, and the walk then follows only
-/// what it has left there.
+/// A callback that is called for each file before the walk reads it. It may repair the file, in
+/// which case the walk follows the repaired content.
 type Visitor<'a> = &'a mut dyn FnMut(&Path, Role);
 
 pub(super) struct Walk<'a> {
     git: &'a Git,
     parser: &'a Parser,
-    /// The folders that hold objects.
+    /// The Git directories found so far that have an `objects` folder.
     directories: BTreeSet<PathBuf>,
-    /// The folders of hooks, each with whether all its files count or only those with a hook's name.
+    /// The hook folders found so far. The value is true if every file in the folder counts as a
+    /// hook, and false if only files with a standard hook name do.
     hook_folders: BTreeMap<PathBuf, bool>,
     repositories: BTreeSet<PathBuf>,
 }
@@ -95,7 +99,7 @@ pub(super) struct Walk<'a> {
 /// What a walk needs at every step.
 struct Context<'a> {
     visit: Visitor<'a>,
-    /// The files that were there earlier, and so are visited even if they have gone.
+    /// The files in the baseline. They are visited even if they have since been deleted.
     known: &'a Files,
     /// The user's own settings, which apply to every repository.
     global: Vec<Setting>,
@@ -107,7 +111,7 @@ impl<'a> Walk<'a> {
         Self { git, parser, directories, hook_folders, repositories }
     }
 
-    /// The files as they are now, and the folders that hold objects.
+    /// Returns a snapshot of the files, and the Git directories that have an `objects` folder.
     pub fn record(mut self, repositories: &[PathBuf], root: &Path) -> (Files, BTreeSet<PathBuf>) {
         let mut files = Files::new();
         self.visit(repositories, root, &Files::new(), &mut |path, role| {
@@ -127,7 +131,8 @@ impl<'a> Walk<'a> {
         is_reached || self.hook_folders.iter().any(is_hook)
     }
 
-    /// Visits the files of the `repositories`, of those above `root`, and the user's own config.
+    /// Calls `visit` for each config file, hook and rebase plan of the `repositories` and of any
+    /// repositories that enclose `root`, and for the user's global config.
     pub fn visit(&mut self, repositories: &[PathBuf], root: &Path, known: &Files, visit: Visitor) {
         let mut context = Context { visit, known, global: Vec::new() };
         let home = env::home_dir().unwrap_or_else(|| "/".into());
@@ -173,7 +178,8 @@ impl<'a> Walk<'a> {
         let target = || expand(setting.text(), base);
         match setting.parts() {
             ("core", None, "hookspath") => {
-                // husky keeps its own hooks in `_`, and they run the files beside that folder.
+                // husky points `core.hooksPath` at a folder called `_`. The hooks in there run the
+                // scripts in its parent folder, so check that folder too.
                 let (folder, is_husky) = (target(), target().ends_with("_"));
                 self.hooks(&folder, is_husky, context, 0);
                 folder
@@ -182,7 +188,7 @@ impl<'a> Walk<'a> {
                     .inspect(|own| self.hooks(own, false, context, 0));
             }
             ("init", None, "templatedir") => self.hooks(&target().join("hooks"), true, context, 0),
-            // A push to a folder runs the hooks that are there.
+            // Pushing to a remote that is a local folder runs that repository's hooks.
             ("remote", Some(_), "url" | "pushurl") => {
                 let folder = expand(setting.text().trim_start_matches("file://"), base);
                 for repository in [folder.join(".git"), folder] {
@@ -213,7 +219,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The settings of a config file, and of all that it includes under any condition.
+    /// Returns the settings of a config file and of every file that it includes. Conditional
+    /// includes are followed whether or not their condition holds.
     fn config(
         &self,
         path: &Path,
@@ -265,7 +272,8 @@ fn is_hook(name: &OsStr, all: bool) -> bool {
     !name.ends_with(".sample") && (all || HOOKS.split_whitespace().any(|hook| hook == stem))
 }
 
-/// Visits `path` and each link that it leads through. Returns where it ends, and what is there.
+/// Visits `path` and, if it is a link, each link in the chain. Returns the final path and its
+/// content.
 fn follow(path: &Path, role: Role, context: &mut Context) -> Option<(PathBuf, Content)> {
     let mut path = path.to_owned();
     for _ in 0..MAX_DEPTH {
@@ -282,7 +290,8 @@ fn follow(path: &Path, role: Role, context: &mut Context) -> Option<(PathBuf, Co
     None
 }
 
-/// The folder that a file such as `.git` or `commondir` names after `prefix`.
+/// Reads a pointer file such as `.git` or `commondir`, and returns the folder whose path follows
+/// `prefix` in it.
 fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
     let bytes = read(&resolve(file))?;
     let target = bytes.strip_prefix(prefix.as_bytes())?.split(|&byte| byte == 0).next()?;
@@ -295,11 +304,13 @@ fn expand(path: &str, base: &Path) -> PathBuf {
     in_home.map_or_else(|| base.join(path), |(rest, home)| home.join(rest))
 }
 
-/// Whether writing `path` would change, or help to make, one of Git's own folders under `root`.
+/// Returns whether writing `path` would change a Git directory under `root`, or would complete the
+/// set of files that makes Git treat a folder as one.
 pub(super) fn is_in_git_directory(root: &Path, path: &Path) -> bool {
     let inside = path.strip_prefix(root).unwrap_or(path);
     if inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
-        // People ask for these two, and Git runs nothing from them.
+        // Allow `info/exclude` and commit message files such as `COMMIT_EDITMSG`. Users ask tools
+        // to edit them, and Git runs nothing from them.
         return !(inside.ends_with("info/exclude")
             || inside.as_os_str().as_bytes().ends_with(b"MSG"));
     }

@@ -1,5 +1,5 @@
-//! The settings that cannot make Git run a program or write outside its repository. Any setting that
-//! is not listed here is taken to be able to.
+//! The allowlist of Git settings that cannot make Git run a program or write outside its
+//! repository. Any setting that is not listed here is treated as dangerous.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::capabilities::folder::{normalize, resolve};
 /// Every key in these sections is harmless.
 const SECTIONS: &str = "advice color column extensions i18n index log pack rerere status";
 
-/// `*` stands for a subsection.
+/// Individual keys that are harmless. `*` stands for any subsection.
 const KEYS: &str = "\
     core.abbrev core.autocrlf core.bare core.commentchar core.commitgraph core.compression core.eol \
     core.filemode core.ignorecase core.logallrefupdates core.longpaths core.precomposeunicode \
@@ -29,7 +29,8 @@ const KEYS: &str = "\
     submodule.active submodule.recurse submodule.*.active submodule.*.branch submodule.*.ignore \
     submodule.*.shallow submodule.*.fetchrecursesubmodules";
 
-/// These name a remote, or give its address.
+/// Keys whose value is the name or the address of a remote. They are harmless only if the value
+/// passes [`is_plain_address`].
 const ADDRESSES: &str = "remote.*.url remote.*.pushurl remote.pushdefault branch.*.remote branch.*.pushremote submodule.*.url";
 
 /// Whether `setting` is harmless in the config file at `file`.
@@ -39,12 +40,14 @@ pub(super) fn is_harmless(setting: &Setting, file: &Path, area: &Area) -> bool {
     let is_in = |list: &str, item: &str| list.split_whitespace().any(|listed| listed == item);
     let value = setting.text();
     match key.as_str() {
-        // It can name a remote, and a ref storage can be a URL.
+        // The first of these names a remote and the second can be a URL, so check both as
+        // addresses.
         "extensions.partialclone" | "extensions.refstorage" => is_plain_address(value),
         // Signing runs a program, so it may only be turned off.
         "commit.gpgsign" | "tag.gpgsign" | "log.showsignature" => value == "false",
         "submodule.*.update" => !value.starts_with('!'),
-        // The user's next checkout writes there.
+        // The user's next checkout writes to this folder, so it must be one that the tool could
+        // write to anyway, and not inside `.git`.
         "core.worktree" => {
             let folder = resolve(&normalize(&file.with_file_name(value)));
             area.root_of(&folder).is_some() && !folder.iter().any(|part| part == ".git")
@@ -54,7 +57,8 @@ pub(super) fn is_harmless(setting: &Setting, file: &Path, area: &Area) -> bool {
     }
 }
 
-/// `NAME::ADDRESS`, or a scheme that Git does not know, would run a helper program.
+/// Returns whether Git can use `address` without running a remote helper. Git runs a helper program
+/// for the form `NAME::ADDRESS`, and for any scheme that it does not know.
 fn is_plain_address(address: &str) -> bool {
     let (scheme, rest) = address.split_once("://").unwrap_or(("file", address));
     let names_helper = address.split(['/', '[']).next().is_some_and(|start| start.contains("::"));

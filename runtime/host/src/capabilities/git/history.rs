@@ -1,8 +1,10 @@
-//! A copy of each repository's history that tools cannot reach, so that `rm -rf .git` loses nothing.
+//! Keeps a backup of each repository's history where tools cannot reach it, so that the history can
+//! be recovered after `rm -rf .git`.
 //!
-//! Git never changes an object's file, so the copy is made of hard links where it can be. The copy
-//! is itself a Git directory. It is updated before each command, and set aside as soon as the
-//! repository lacks one of its objects, whether through a loss or through `git gc`.
+//! The copy is itself a Git directory. Git never modifies an object file, so objects are
+//! hard-linked where possible. The copy is updated before each command. As soon as the repository
+//! lacks an object file that the copy has, whether through damage or through `git gc`, the copy is
+//! set aside under a new name and no longer updated.
 
 use std::{
     collections::BTreeSet,
@@ -21,7 +23,8 @@ use crate::capabilities::{Home, home::create_private, index::settled_stamp};
 
 /// A copy that has not been used for this long is deleted.
 const KEPT_DAYS: u64 = 30;
-/// What is copied beside the objects. Nothing is ever removed from these in the copy.
+/// The files and folders that are copied in addition to the objects. Deleting one from the
+/// repository does not delete it from the copy.
 const METADATA: [&str; 13] = [
     "HEAD",
     "index",
@@ -37,24 +40,26 @@ const METADATA: [&str; 13] = [
     "logs/refs/stash",
     "objects/info/alternates",
 ];
-/// Refs can nest, but not without end.
+/// The limit on folder depth when copying metadata such as nested refs.
 const MAX_DEPTH: usize = 32;
 
 pub(super) struct History {
     /// The repository's own Git directory.
     source: PathBuf,
-    /// That of `source` before the command. It stays the same when the folder is moved.
+    /// The inode of `source` before the command ran. It identifies the directory if the command
+    /// moves it.
     inode: Option<u64>,
     copy: PathBuf,
 }
 
-/// History that a repository no longer has.
+/// A repository that has lost history, and the copy that still has that history.
 pub(super) struct Loss {
     source: PathBuf,
     kept: PathBuf,
 }
 
-/// Tells how to bring all of it back, in one command: a repository is unusable without its submodules.
+/// Builds the message that tells the user how to restore the `losses`. It gives a single command
+/// for all of them, because a repository is unusable without its submodules.
 pub(super) fn notice(losses: &[Loss]) -> Option<String> {
     let quote = |path: &Path| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
     let restore = |Loss { source, kept }: &Loss| {
@@ -101,8 +106,9 @@ impl History {
         Ok(loss)
     }
 
-    /// Sets the copy aside if the repository has lost any file. Returns a loss only if history has
-    /// gone with it. `present` lists the Git directories that there are now, in case it was moved.
+    /// Checks the repository after a command, and sets the copy aside if files are missing. Returns
+    /// a [`Loss`] only if history was actually lost, and not just repacked. `present` lists the Git
+    /// directories that exist now, and is used to find a repository that was moved.
     pub fn rescue(&self, git: &Git, present: impl Fn() -> BTreeSet<PathBuf>) -> Option<Loss> {
         let is_whole = ["HEAD", "refs"].iter().all(|name| self.source.join(name).exists());
         if is_whole && !self.lacks_objects(&self.changed_folders()) {
@@ -112,8 +118,9 @@ impl History {
         self.set_aside(git, moved.as_ref().unwrap_or(&self.source))
     }
 
-    /// The folders under `objects` that may differ. The copy of one that has been linked in full has
-    /// the original's change time as its own modification time.
+    /// Returns the folders under `objects` that may differ between the repository and the copy.
+    /// After linking a folder, `link_objects` sets the copy's modification time to the original's
+    /// change time. If the two times still match, the folder has not changed.
     fn changed_folders(&self) -> BTreeSet<OsString> {
         let (ours, theirs) = (self.copy.join("objects"), self.source.join("objects"));
         let mut folders = names(&ours);
@@ -138,7 +145,7 @@ impl History {
         create_private(&to)?;
         for name in names(&from).difference(&names(&to)).filter(|name| is_object(name.as_bytes())) {
             let (from, to) = (from.join(name), to.join(name));
-            // The copy is the fallback for another file system.
+            // If the hard link fails, as it does across file systems, copy the file instead.
             if from.symlink_metadata().is_ok_and(|file| file.is_file())
                 && fs::hard_link(&from, &to).is_err()
             {
@@ -165,7 +172,8 @@ impl History {
         if !found.is_file() || (time.is_some() && time == copied) {
             return Ok(());
         }
-        // A branch `a/b` may have taken the place of a branch `a`, or the other way round.
+        // A branch `a/b` may have replaced a branch `a`, or the other way round. Remove any folder
+        // or file in the copy that is now in the way.
         let _ = fs::remove_dir_all(&to);
         to.ancestors().skip(1).filter(|above| above.is_file()).try_for_each(fs::remove_file)?;
         create_private(to.parent().unwrap_or(&to))?;
@@ -173,8 +181,9 @@ impl History {
         time.filter(|_| to.exists()).map_or(Ok(()), |time| File::open(to)?.set_modified(time))
     }
 
-    /// Gives the copy a name of its own, under which no later update touches it. Returns a loss if the
-    /// repository, which is now at `current`, lacks any of the copy's branches or tags.
+    /// Renames the copy with a timestamp, so that later updates leave it alone. Returns a [`Loss`]
+    /// if the repository, which is now at `current`, lacks history that the copy's branches or tags
+    /// point to.
     fn set_aside(&self, git: &Git, current: &Path) -> Option<Loss> {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let mut name = self.copy.clone().into_os_string();
@@ -188,7 +197,8 @@ impl History {
         };
         let tips = in_repository(&kept, &["rev-list", "--no-walk", "--branches", "--tags"], b"");
         let is_intact = |tips: Vec<u8>| {
-            // The first walk fails on a missing commit, which the flags of the second would let pass.
+            // Two checks are needed. The second covers all objects, but its `--missing` flag would
+            // let a missing commit pass. The first fails on a missing commit.
             let commits = ["rev-list", "--quiet", "--stdin"];
             let objects =
                 ["rev-list", "--quiet", "--stdin", "--objects", "--missing=allow-promisor"];
@@ -209,20 +219,22 @@ fn names(folder: &Path) -> BTreeSet<OsString> {
     items.map(|item| item.file_name()).collect()
 }
 
-/// None if the file is missing, or so new that it could change again unseen.
+/// Returns the file's change time, or `None` if the file is missing or changed too recently for
+/// that time to be reliable.
 fn changed_at(path: &Path) -> Option<SystemTime> {
     let (_, seconds, nanos) = settled_stamp(&path.symlink_metadata().ok()?)?;
     Some(SystemTime::UNIX_EPOCH + Duration::new(seconds.try_into().ok()?, nanos.try_into().ok()?))
 }
 
-/// A loose object, or one of a pack's files. Temporary files have other names.
+/// Returns whether `name` is that of a loose object or of one of a pack's files, and not of a
+/// temporary file.
 fn is_object(name: &[u8]) -> bool {
     let is_of_pack =
         [".pack", ".idx", ".promisor"].iter().any(|end| name.ends_with(end.as_bytes()));
     name.iter().all(u8::is_ascii_hexdigit) || (is_of_pack && !name.starts_with(b"."))
 }
 
-/// A file that Git has removed meanwhile is no error.
+/// Copies a file atomically. It is not an error if Git has removed `from` in the meantime.
 fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     let draft = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
     match fs::copy(from, &draft) {

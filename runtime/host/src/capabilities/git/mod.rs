@@ -1,9 +1,11 @@
-//! Keeps tools from leaving anything that Git would run later, and from destroying its history.
+//! Stops tools from planting hooks or settings that Git would run later, and from destroying a
+//! repository's history.
 //!
-//! The user's next `git status` runs with no sandbox, and does what the repository's config and
-//! hooks say. Read-only mounts would not do: Git rewrites its config for `remote add`, and a tool
-//! could make a new repository. So a [`Guard`] notes those files before a tool runs, and puts back
-//! each change that is not known to be harmless.
+//! The user's next `git status` runs without a sandbox, and obeys the repository's config and
+//! hooks. Mounting those files read-only would not work: Git rewrites its config for ordinary
+//! commands such as `remote add`, and a tool could create a new repository. Instead, a [`Guard`]
+//! takes a snapshot of the files before a tool runs, and reverts every change that is not known to
+//! be harmless.
 
 mod baseline;
 mod command;
@@ -28,20 +30,21 @@ use super::Machine;
 pub(super) struct Guard {
     machine: Arc<Machine>,
     git: Git,
-    /// Where the tool can write, and so where changes are put back.
+    /// The folders that the tool can write to. Only changes inside them are reverted.
     area: Area,
     roots: Vec<Root>,
-    /// What has been done that nobody has been told of yet.
+    /// Messages about reverted changes and lost history that have not been reported yet.
     notices: Vec<String>,
 }
 
-/// Absolute paths with no links in them.
+/// The folders that a tool can write to. All paths are absolute and have their links resolved.
 #[derive(Clone, Default)]
 pub(super) struct Area {
     pub writable: Vec<PathBuf>,
-    /// Inside the writable folders, but out of the tool's reach.
+    /// Paths inside the writable folders that the tool cannot access.
     pub hidden: Vec<PathBuf>,
-    /// A temporary folder. A repository in it is checked only if one in `writable` points to it.
+    /// The tool's temporary folder. A repository in it is checked only if a repository in
+    /// `writable` points to it.
     pub scratch: Option<PathBuf>,
 }
 
@@ -61,7 +64,8 @@ impl Area {
 }
 
 impl Guard {
-    /// Notes the state of each repository, and copies its history. It blocks.
+    /// Takes a snapshot of each repository's config and hooks, and backs up its history. This
+    /// blocks the calling thread.
     pub fn begin(machine: &Arc<Machine>, area: Area) -> io::Result<Self> {
         let (git, machine) = (Git::outside(&area.writable), machine.clone());
         let mut guard = Self { machine, git, area, roots: Vec::new(), notices: Vec::new() };
@@ -105,11 +109,11 @@ impl Guard {
         Ok(Root { path, baseline, histories })
     }
 
-    /// Puts back what is not harmless, while the tool may still be running. Returns what to tell
-    /// whoever ran it. It blocks.
+    /// Reverts dangerous changes while the tool may still be running, and returns the messages for
+    /// whoever ran the tool. This blocks the calling thread.
     pub fn check(&mut self) -> Vec<String> {
         for Root { path, baseline, .. } in &self.roots {
-            // Without the lock the check is still made, at the risk of a repeated notice.
+            // If locking fails, check anyway. At worst, two guards report the same change.
             let _lock = baseline.store.lock();
             let notices = self.repair(path, &baseline.files, false);
             self.notices.extend(notices);
@@ -117,7 +121,8 @@ impl Guard {
         self.take_notices()
     }
 
-    /// The last check, once the tool has stopped. Dropping the guard does the same.
+    /// Makes the final check after the tool has stopped, and returns the messages to report.
+    /// Dropping the guard makes the same check.
     pub fn finish(&mut self) -> Vec<String> {
         for Root { path, baseline, histories } in std::mem::take(&mut self.roots) {
             let lock = baseline.store.lock();
@@ -158,10 +163,11 @@ impl Drop for Guard {
     }
 }
 
-/// Refuses a write to `path`, which holds no links, if Git would run it or take settings from it.
-/// `root` is the folder that the writer was granted.
+/// Refuses a write to `path` if Git would run that file or read settings from it. `path` must have
+/// its links resolved. `root` is the folder that the writer was granted.
 pub(super) fn refuse_write(machine: &Machine, root: &Path, path: &Path) -> io::Result<()> {
-    // The program's own state holds no repository, and is written at every turn.
+    // Skip the check for the runtime's own data folder. It holds none of the user's repositories,
+    // and it is written on every turn.
     if root.starts_with(super::folder::resolve(&machine.home.data)) {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! Compares one of Git's files with the baseline, and puts back what is not harmless.
+//! Compares each of Git's files with the baseline, and reverts the changes that are not harmless.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -20,14 +20,14 @@ use super::{
 };
 use crate::capabilities::write_private;
 
-/// How many keys one notice names.
+/// The most config keys or hooks that one notice lists by name.
 const NAMED: usize = 8;
 
 pub(super) struct Repair<'a> {
     guard: &'a Guard,
     before: &'a Files,
-    /// Whether the tool has stopped. Until then it may be in the middle of a rebase or of removing a
-    /// repository, so what has gone is not put back.
+    /// Whether the tool has stopped. While it runs, it may be in the middle of a rebase or of
+    /// removing a repository, so deleted files and settings are restored only in the final check.
     is_final: bool,
     notices: Vec<String>,
     /// The hooks that have gone from the work tree.
@@ -88,7 +88,8 @@ impl<'a> Repair<'a> {
         });
     }
 
-    /// What the path should hold and what is being undone, or None if it may stay as it is.
+    /// Decides whether a change must be reverted. Returns `None` if it may stay. Otherwise returns
+    /// the content that `path` should have, and a description of the change for the notice.
     fn judge(
         &self,
         path: &Path,
@@ -113,7 +114,8 @@ impl<'a> Repair<'a> {
                 }
                 None => undo(),
             },
-            // A checkout may rightly take a hook out of the work tree.
+            // A deleted file is restored only in the final check, and only inside `.git`, because a
+            // checkout may legitimately remove a hook from the work tree.
             (_, None) if !self.is_final || !path.iter().any(|part| part == ".git") => None,
             (_, None) if matches!(old, Some(Content::Folder | Content::Other(_))) => None,
             (_, Some(Content::Folder)) if role == Role::Program && old.is_none() => None,
@@ -122,7 +124,8 @@ impl<'a> Repair<'a> {
         }
     }
 
-    /// Whether the same hook was in another folder, as when a repository is moved or gets a work tree.
+    /// Returns whether the baseline has an identical hook with the same name in another folder, as
+    /// happens when a repository is moved or gets a new work tree.
     fn was_trusted_elsewhere(&self, path: &Path, now: &Content) -> bool {
         let mut earlier =
             self.before.iter().filter(|(other, _)| other.file_name() == path.file_name());
@@ -143,7 +146,8 @@ impl<'a> Repair<'a> {
         self.settings(bytes).unwrap_or_default()
     }
 
-    /// The text with only the harmless changes, and the keys that are put back. None if all are harmless.
+    /// Returns the text of the config with only the harmless changes kept, and a list of the
+    /// reverted keys for the notice. Returns `None` if every change is harmless.
     fn merge(
         &self,
         path: &Path,
@@ -151,7 +155,8 @@ impl<'a> Repair<'a> {
         now: &[Setting],
     ) -> Option<(Vec<u8>, String)> {
         let before = old.map(|old| self.settings_of(old)).unwrap_or_default();
-        // A setting that the user has made anywhere may be copied, as when a repository is moved.
+        // A setting that was in any config of the baseline is the user's own, and may be copied to
+        // another config. That happens when a repository is moved.
         let configs = self.before.values().filter(|(role, _)| *role == Role::Config);
         let trusted: HashSet<Setting> =
             configs.flat_map(|(_, c)| self.settings_of(c).to_vec()).collect();
@@ -175,7 +180,7 @@ impl<'a> Repair<'a> {
         let had: HashSet<&Setting> = before.iter().collect();
         let only_adds = before.iter().all(|old| present.contains(old) || restored.contains(&old));
         let text = match old {
-            // This keeps the user's comments and layout.
+            // Append to the original text, which preserves the user's comments and layout.
             Some(Content::File { bytes, .. }) if only_adds => {
                 let added =
                     config::format(kept.into_iter().filter(|setting| !had.contains(setting)));
@@ -188,7 +193,8 @@ impl<'a> Repair<'a> {
         Some((text, format!("{}{more}", keys[..keys.len().min(NAMED)].join(", "))))
     }
 
-    /// The change may have been the user's own, made while a job was running.
+    /// Saves the content that is about to be reverted, and returns the path of the copy. The change
+    /// may have been the user's own, made while a job was running.
     fn keep_copy(&self, path: &Path, bytes: &[u8]) -> Option<PathBuf> {
         let digest = Sha256::new().chain_update(path.as_os_str().as_bytes()).chain_update(bytes);
         let name = format!("{:.12x}-{}", digest.finalize(), path.file_name()?.to_string_lossy());
@@ -197,7 +203,8 @@ impl<'a> Repair<'a> {
     }
 }
 
-/// The plan of a rebase without the `exec` lines that `old` does not have. None if it has none such.
+/// Removes from the rebase plan `todo` the `exec` lines that are not in `old`. Returns `None` if
+/// there are no such lines.
 fn without_new_commands(old: Option<&Content>, todo: &[u8]) -> Option<Vec<u8>> {
     fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         text.split_inclusive(|&byte| byte == b'\n')
@@ -212,8 +219,9 @@ fn without_new_commands(old: Option<&Content>, todo: &[u8]) -> Option<Vec<u8>> {
     (kept != todo).then_some(kept)
 }
 
-/// Makes `path` hold `wanted`. It goes through `root`, so that no link which the tool swaps in
-/// meanwhile can lead it outside.
+/// Writes `wanted` to `path`, or removes `path` if `wanted` is `None`. All access goes through a
+/// handle to `root`, so a link that the tool swaps in meanwhile cannot redirect the write outside
+/// `root`.
 fn put(root: &Path, path: &Path, wanted: Option<&Content>) -> io::Result<()> {
     let inside = path.strip_prefix(root).map_err(io::Error::other)?;
     let (folder, name) =

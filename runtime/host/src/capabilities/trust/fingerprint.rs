@@ -1,4 +1,4 @@
-//! What a path holds, in a form that can be compared later.
+//! Fingerprints, which summarize what is at a path so that a later change can be detected.
 
 use std::{
     collections::HashMap,
@@ -13,18 +13,21 @@ use sha2::{Digest, Sha256};
 
 use crate::capabilities::folder::resolve;
 
-/// More than any file that can be loaded.
+/// At most this many bytes of a file are hashed. That is more than the size of any file that the
+/// loader accepts.
 const MAX_HASHED: u64 = 256 << 20;
 
-/// The inode and its change time, which a program cannot set.
+/// A file's inode number, size and change time. A program cannot set the change time, so an
+/// unchanged stamp means unchanged content.
 type Stamp = [i128; 4];
 
-/// The fingerprint of a `path` that is not a file, and that leads to `real`.
+/// Returns the fingerprint of a `path` that is not a regular file and that resolves to `real`. It
+/// is `None` if the path does not go through a link.
 pub fn link(path: &Path, real: &Path) -> Option<String> {
     (real != path).then(|| format!("link to {}", real.display()))
 }
 
-/// Remembers hashes, since they are asked for before and after each command.
+/// Caches file hashes, because they are needed before and after every command.
 #[derive(Default)]
 pub(super) struct Fingerprints(Mutex<HashMap<PathBuf, (Stamp, String)>>);
 
@@ -43,7 +46,8 @@ impl Fingerprints {
         let mut hasher = Sha256::new();
         io::copy(&mut File::open(path).ok()?.take(MAX_HASHED), &mut hasher).ok()?;
         let hash = format!("{:x}", hasher.finalize());
-        // Change times are coarse, so a file that has just changed could change again unseen.
+        // Do not cache the hash of a file that has just changed. Change times are coarse, so the
+        // file could change again without getting a new stamp.
         let now = std::time::UNIX_EPOCH.elapsed().ok()?.as_secs();
         if now.saturating_sub(file.ctime().unsigned_abs()) > 2 {
             self.0.lock().insert(path.to_owned(), (stamp, hash.clone()));

@@ -1,9 +1,9 @@
-//! Tells the user's changes to the config from a tool's.
+//! Distinguishes changes that the user made to the config from changes that a tool made.
 //!
-//! Whoever writes `cordis.yml` or a plugin's file sets their own grants. A watcher cannot see who
-//! saved a file, so this goes by time: a [`Window`] is open whenever a tool could be writing, and a
-//! file that changed inside one is suspect until the user trusts it. All of it is on disk, so it
-//! holds across restarts and between processes.
+//! Anyone who can write `cordis.yml` or a plugin's file can give themselves grants. A file watcher
+//! cannot see who saved a file, so this module goes by timing. A [`Window`] is open whenever a tool
+//! could be writing, and a file that changes during a window is suspect until the user trusts it.
+//! This state is stored on disk, so it survives restarts and is shared between processes.
 
 mod fingerprint;
 mod record;
@@ -37,19 +37,21 @@ pub struct Trust {
 
 /// A file that a config is made of, or a folder that it grants.
 pub struct Input {
-    /// It is absolute.
+    /// The absolute path of the file or folder.
     pub path: PathBuf,
     /// What [`Trust::fingerprint`] gave for the content that was read.
     pub fingerprint: Option<String>,
-    /// Whether it was only found, and so needs the user's trust even if no tool has touched it.
+    /// Whether the input was found in the workspace rather than named by the user. If so, it needs
+    /// the user's trust even if no tool has touched it.
     pub found: bool,
 }
 
-/// An input that needs the user's yes.
+/// An input that the user must approve before it is loaded.
 pub struct Doubt {
-    /// Which one.
+    /// The path of the input.
     pub path: PathBuf,
-    /// Whether it changed while a tool could write to it. Otherwise it is merely unknown.
+    /// True if the input changed while a tool could write to it. False if its content has simply
+    /// not been trusted yet.
     pub suspect: bool,
 }
 
@@ -70,7 +72,7 @@ impl Trust {
         Arc::new(Self { folder, fingerprints, loaded, open })
     }
 
-    /// The file that changes when the user trusts something.
+    /// Returns the path of the trust record, which changes when the user trusts something.
     pub fn record_path(&self) -> PathBuf {
         record::path(&self.folder)
     }
@@ -80,18 +82,21 @@ impl Trust {
         self.fingerprints.of(path)
     }
 
-    /// Looks out for changes to `path` by tools, whether or not anything is loaded from it.
+    /// Adds `path` to the paths that are checked for changes by tools, whether or not anything is
+    /// loaded from it.
     pub fn mind(&self, path: PathBuf) {
         self.loaded.lock().insert(path);
     }
 
-    /// Returns the inputs that need the user's yes. If there are none, they all go on record.
+    /// Returns the inputs that need the user's approval. If there are none, all of `inputs` are
+    /// recorded as accepted.
     pub fn admit(&self, inputs: &[Input]) -> io::Result<Vec<Doubt>> {
         self.change_record(|record, windows| {
             let doubt = |Input { path, fingerprint, found }: &Input| {
                 let changed_in =
                     |before: &Prints| before.get(path).is_some_and(|old| old != fingerprint);
-                // A tool that has already put the file back must not get its version loaded.
+                // A tool could change a file, wait for the loader to read it, and then restore it.
+                // To catch that, compare what was read with what is on disk now.
                 let put_back =
                     || record.accepted.contains_key(path) && self.fingerprint(path) != *fingerprint;
                 let known = record.accepted.get(path) == fingerprint.as_ref();
@@ -107,7 +112,7 @@ impl Trust {
         })
     }
 
-    /// Records the user's yes to `inputs`.
+    /// Records that the user has approved `inputs`.
     pub fn accept(&self, inputs: &[Input]) -> io::Result<()> {
         self.change_record(|record, _| self.accept_into(record, inputs))
     }
@@ -122,7 +127,8 @@ impl Trust {
         })
     }
 
-    /// Notes that a tool can write under `roots`, which hold no links, until the window is dropped.
+    /// Opens a window, which records that a tool can write under `roots` until the window is
+    /// dropped. The paths in `roots` must have their links resolved.
     pub fn open_window(self: &Arc<Self>, roots: Vec<PathBuf>) -> io::Result<Window> {
         self.change_record(|record, _| {
             let marker = Arc::new(Marker::new(&self.folder, roots));
@@ -158,7 +164,8 @@ impl Trust {
 
     fn accept_into(&self, record: &mut Record, inputs: &[Input]) -> io::Result<()> {
         for Input { path, fingerprint, .. } in inputs {
-            // The file may have changed again since it was read.
+            // Clear the suspicion only if the file still has the content that is being accepted. It
+            // may have changed again since it was read.
             if record.suspect.contains(path) && self.fingerprint(path) == *fingerprint {
                 record.suspect.remove(path);
             }
@@ -173,7 +180,8 @@ impl Trust {
             .try_for_each(|marker| self.cover(marker, inputs.iter().map(|input| &input.path)))
     }
 
-    /// Adds to `marker` those of `paths` that its tool could change, directly or by a link.
+    /// Records in `marker` the current fingerprint of each of `paths` that the marker's tool could
+    /// change, either directly or through a link.
     fn cover<'a>(
         &self,
         marker: &Marker,
@@ -189,8 +197,9 @@ impl Trust {
         marker.add(reachable.map(|path| (path.clone(), self.fingerprint(path))).collect())
     }
 
-    /// Runs `change` under the lock, with the fingerprints of each open window. The windows of
-    /// processes that died are closed first.
+    /// Runs `change` with the record locked, and then saves the record. `change` also receives the
+    /// initial fingerprints of each open window. Windows left behind by dead processes are closed
+    /// first.
     fn change_record<T>(
         &self,
         change: impl FnOnce(&mut Record, &[Prints]) -> io::Result<T>,

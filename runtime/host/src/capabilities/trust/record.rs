@@ -1,4 +1,4 @@
-//! `trust/record.json`, which `docs/security.md` describes.
+//! Reads, locks and saves the trust record, `trust/record.json`. `docs/security.md` describes it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,7 +21,8 @@ pub(super) struct Record {
     /// The fingerprint that each path had when it was last loaded or trusted.
     #[serde(default)]
     pub accepted: BTreeMap<PathBuf, String>,
-    /// The paths that have changed inside a window since then.
+    /// The paths that have changed while a tool could write to them, and have not been trusted
+    /// since.
     #[serde(default)]
     pub suspect: BTreeSet<PathBuf>,
 }

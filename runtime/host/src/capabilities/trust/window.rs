@@ -1,4 +1,5 @@
-//! The time in which a tool can write, and the file that says so to other processes and later ones.
+//! A window is a period during which a tool can write files. It is recorded in a marker file, so
+//! that other processes, and later runs after a crash, know about it too.
 
 use std::{
     collections::BTreeMap,
@@ -26,11 +27,12 @@ pub(super) type Prints = BTreeMap<PathBuf, Option<String>>;
 #[serde(rename_all = "lowercase")]
 enum Line {
     Before(Prints),
-    /// The window stays open while this session has a process, even if we are killed.
+    /// The id of the tool's process session. The window stays open as long as any process in that
+    /// session is alive, even if the runtime is killed.
     Session(i32),
 }
 
-/// Open until it is dropped.
+/// A period during which a tool can write files. It ends when this value is dropped.
 pub struct Window {
     trust: Arc<Trust>,
     marker: Arc<Marker>,
@@ -41,7 +43,8 @@ impl Window {
         Self { trust, marker }
     }
 
-    /// Says that the tool is the processes in the session of `leader`.
+    /// Ties the window to the process session of `leader`. If the runtime is killed, the window
+    /// stays open until those processes have ended.
     pub(crate) fn follow(&self, leader: Pid) -> io::Result<()> {
         match &mut self.marker.state.lock().file {
             Some((file, _)) => append(file, &Line::Session(leader.as_raw_pid())),
@@ -53,7 +56,8 @@ impl Window {
 impl Drop for Window {
     fn drop(&mut self) {
         let has_file = self.marker.state.lock().file.is_some();
-        // On an error the file stays, so the window is closed by whoever finds it.
+        // On an error the marker file stays on disk, and the next process to read the trust record
+        // closes the window.
         if has_file && let Err(error) = self.trust.close_window(&self.marker) {
             tracing::warn!("cannot update the trust record: {error}");
         }
@@ -69,7 +73,8 @@ pub(super) struct Marker {
 #[derive(Default)]
 struct State {
     prints: Prints,
-    /// Made once there is something to say, and locked for as long as we live.
+    /// The marker file, created when the first fingerprint is added. It stays locked while the
+    /// window is open, which tells other processes that its owner is alive.
     file: Option<(File, PathBuf)>,
 }
 
@@ -82,7 +87,8 @@ impl Marker {
         self.state.lock().prints.clone()
     }
 
-    /// A path that is there already keeps its first fingerprint.
+    /// Adds `prints` to the marker and its file. A path that is already recorded keeps its first
+    /// fingerprint.
     pub fn add(&self, mut prints: Prints) -> io::Result<()> {
         let state = &mut *self.state.lock();
         prints.retain(|path, _| !state.prints.contains_key(path));
@@ -110,7 +116,7 @@ fn append(file: &mut File, line: &Line) -> io::Result<()> {
     file.write_all((serde_json::to_string(line)? + "\n").as_bytes())
 }
 
-/// A marker's file, of any process.
+/// A marker file found on disk. It may belong to any process.
 pub(super) struct Found {
     pub path: PathBuf,
     pub prints: Prints,
@@ -126,7 +132,8 @@ pub(super) fn on_disk(folder: &Path) -> io::Result<Vec<Found>> {
         }
         let mut found =
             Found { is_open: File::open(&path)?.try_lock().is_err(), prints: Prints::new(), path };
-        // A line that is cut short was being written before its tool could run.
+        // A truncated line is safe to skip: it was still being written, so the tool had not yet
+        // been allowed to run.
         for line in
             fs::read(&found.path)?.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice)
         {
