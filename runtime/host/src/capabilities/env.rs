@@ -1,4 +1,4 @@
-//! Environment variables.
+//! The `env` capability, which lets a plugin read the environment variables that its grant names.
 
 use super::{Sandbox, bindings::env};
 use crate::wasm::bindings::{Reply, reply};

@@ -1,4 +1,4 @@
-//! Paths, and the folders that grants name.
+//! Path normalization, and [`Pinned`], the type of a folder that a grant names.
 
 use std::{
     io,
@@ -7,14 +7,15 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-/// A folder in a grant. It stays the one that its path led to when the config was loaded, so
-/// putting a link in its place does not move the grant.
+/// A folder named in a grant. Its path is resolved once, when the config is loaded, so replacing
+/// the folder with a symbolic link later does not redirect the grant.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(from = "PathBuf", into = "String")]
 pub struct Pinned {
-    /// As the user knows it. It is absolute once settled.
+    /// The path as the user knows it, which may contain symbolic links. It is made absolute when
+    /// the grant is loaded.
     pub path: PathBuf,
-    /// The same without links.
+    /// The same path with all symbolic links resolved.
     pub real: PathBuf,
 }
 
@@ -31,7 +32,8 @@ impl From<Pinned> for String {
 }
 
 impl Pinned {
-    /// Makes the path absolute, from `base` or from `~`, and notes where it leads.
+    /// Makes `path` absolute by expanding `~` or joining it to `base`, and stores the resolved path
+    /// in `real`.
     pub(super) fn settle(&mut self, base: &Path) {
         let in_home = self.path.strip_prefix("~").ok().zip(std::env::home_dir());
         self.path = normalize(
@@ -47,7 +49,8 @@ impl Pinned {
         Err(format!("{} is not a folder. Create it, or correct the path", self.path.display()))
     }
 
-    /// The real path, if no link has been put along it since.
+    /// Returns the real path. Fails if any part of it has been replaced by a symbolic link since
+    /// the config was loaded.
     pub(super) fn unmoved(&self) -> io::Result<&Path> {
         if resolve(&self.real) == self.real {
             return Ok(&self.real);
@@ -70,7 +73,8 @@ pub fn normalize(path: &Path) -> PathBuf {
     })
 }
 
-/// Follows the links in as much of an absolute path as exists.
+/// Resolves the symbolic links in an absolute path. If the end of the path does not exist, the part
+/// that exists is resolved and the rest is appended unchanged.
 pub fn resolve(path: &Path) -> PathBuf {
     let resolved = |part: &Path| {
         let rest = path.strip_prefix(part).ok()?;

@@ -1,4 +1,5 @@
-//! The running tree, drawn for people and for programs.
+//! The `graph` capability, which lets a plugin inspect the other plugins, and the rendering of the
+//! plugin graph as a text tree, Mermaid or JSON.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -51,7 +52,7 @@ fn origins(spec: &Spec) -> Vec<String> {
     urls.map(origin).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// The text ends with a line break.
+/// Renders `nodes` in the given `format`. The text ends with a line break.
 pub fn draw(nodes: &[Node], format: Format) -> String {
     match format {
         Format::Tree => tree(nodes),
@@ -60,7 +61,8 @@ pub fn draw(nodes: &[Node], format: Format) -> String {
     }
 }
 
-/// Each entry stands once, under the provider of its last import.
+/// Renders an indented tree. Each entry appears once, under the provider of its last import that
+/// has a provider.
 fn tree(nodes: &[Node]) -> String {
     let mut below: HashMap<Option<&Id>, Vec<&Node>> = HashMap::new();
     for node in nodes.iter().rev() {
@@ -124,7 +126,8 @@ fn mermaid(nodes: &[Node]) -> String {
     text
 }
 
-/// Plugins choose the names of events, and Mermaid would read markup in one.
+/// Escapes `text` for a Mermaid label. Plugins choose their own event names, and Mermaid would
+/// otherwise interpret markup in them.
 fn label(text: &str) -> String {
     let escape = |c: char| {
         if c.is_alphanumeric() || " -_./:@".contains(c) {

@@ -31,12 +31,13 @@ impl Home {
         Ok(Self { data: folders.data_dir().into(), cache: folders.cache_dir().into() })
     }
 
-    /// Everything inside one absolute `folder`.
+    /// Keeps both the data and the cache inside `folder`, which must be absolute.
     pub fn at(folder: PathBuf) -> Self {
         Self { cache: folder.join("cache"), data: folder }
     }
 
-    /// What decides which code runs with which grants. No plugin may write here.
+    /// Returns the folders that no plugin may write to: the cache of compiled code and the trust
+    /// record. Their content decides which code runs, and with which grants.
     pub(crate) fn guarded(&self) -> [PathBuf; 2] {
         [self.cache.clone(), self.trust()]
     }
@@ -47,12 +48,13 @@ impl Home {
     }
 }
 
-/// Creates `folder` and those above it, for the user alone.
+/// Creates `folder` and any missing parents, accessible only to the current user.
 pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// Creates or replaces the file at `path` all at once, for the user alone. It is not synced.
+/// Atomically creates or replaces the file at `path`, accessible only to the current user. The file
+/// is not synced to disk.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     create_private(folder)?;

@@ -17,14 +17,16 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustix::fs::{Mode, OFlags};
 
-/// How many folders are searched for secrets, nearest first.
+/// The most folders that one search for secrets visits. Shallower folders are visited first.
 const MAX_SECRET_FOLDERS: usize = 20_000;
-/// A walk for secrets is repeated only after this many times its own duration, unless a tool has
-/// written since. So even in a large tree it takes a small share of the time.
+/// The result of a walk for secrets is cached for this many times the walk's duration (at most five
+/// seconds), or until a tool writes. This keeps walking to a small share of the time, even in a
+/// large tree.
 const PAUSE_FACTOR: u32 = 50;
-/// A folder with more files than this that could be keys holds data, and they are not opened.
+/// If a folder has more than this many files that could be keys, they are assumed to be ordinary
+/// data and are not opened.
 const MAX_POSSIBLE_KEYS: usize = 64;
-/// Fewer folders than this are not worth another thread.
+/// A level of the tree is listed in parallel only if it has at least this many folders.
 const PARALLEL: usize = 256;
 /// A folder that has one of these in it belongs to a package manager or a compiler.
 const GENERATED_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
@@ -32,7 +34,7 @@ const GENERATED_NAMES: [&str; 3] = [".git", "node_modules", "site-packages"];
 
 #[derive(Default)]
 pub(super) struct Index {
-    /// By root.
+    /// The cached state of each tree, keyed by its root folder.
     trees: Mutex<HashMap<PathBuf, Arc<Mutex<Tree>>>>,
 }
 
@@ -43,14 +45,15 @@ struct Tree {
     candidates: Option<(Vec<PathBuf>, Instant)>,
 }
 
-/// What matters of one folder.
+/// The cached facts about one folder's contents.
 #[derive(Default)]
 struct Listing {
     stamp: Option<Stamp>,
     folders: Vec<OsString>,
     /// The files whose name suggests secrets.
     candidates: Vec<OsString>,
-    /// The other files that could be keys, and those of them that start like one.
+    /// The remaining files that could be keys. `likely_keys` holds those whose first bytes look
+    /// like a key.
     possible_keys: Vec<OsString>,
     likely_keys: OnceLock<Vec<OsString>>,
     has_dot_git: bool,
@@ -58,10 +61,13 @@ struct Listing {
     is_generated: bool,
 }
 
-/// The inode and its change time, which a program cannot set.
+/// A file's inode number and change time (ctime), used to detect changes. Unlike the modification
+/// time, the change time cannot be set by a program.
 pub(super) type Stamp = (u64, i64, i64);
 
-/// None while the file is so new that it could change again within one tick of a coarse clock.
+/// Returns the file's stamp, or `None` if the file changed too recently for the stamp to be
+/// reliable. File times are coarse, so a second change within the same clock tick would leave the
+/// stamp unchanged.
 pub(super) fn settled_stamp(file: &Metadata) -> Option<Stamp> {
     let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
     let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
@@ -70,13 +76,14 @@ pub(super) fn settled_stamp(file: &Metadata) -> Option<Stamp> {
 }
 
 impl Index {
-    /// Each `.git` under `root`, whether it is a folder, a file or a link, and each other folder
-    /// that Git would take for a repository.
+    /// Returns every `.git` under `root`, whether it is a folder, a file or a link, and every other
+    /// folder that Git would treat as a repository, such as a bare one.
     pub fn repositories(&self, root: &Path) -> Vec<PathBuf> {
         let tree = self.tree(root);
         let mut tree = tree.lock();
         let walked = tree.walk(root, usize::MAX, |folder, listing, name| {
-            // Git lets no path through `.git` into its index, so no submodule can hide in these.
+            // Skip the bulky data folders inside `.git`. They cannot hold a submodule, because Git
+            // refuses to add a path that contains `.git` to its index.
             let is_data =
                 listing.is_git_directory && ["objects", "refs", "logs"].iter().any(|n| name == *n);
             !(is_data && folder.iter().any(|part| part == ".git"))
@@ -88,12 +95,13 @@ impl Index {
                 (listing.is_git_directory && !folder.ends_with(".git")).then(|| folder.clone()),
             );
         }
-        // This walk saw every folder, so the others are gone.
+        // This walk visited every folder of interest, so cached listings that it did not reach can
+        // be dropped.
         tree.listings = walked.into_iter().collect();
         found
     }
 
-    /// The files under `root` whose name or start suggests that they hold secrets.
+    /// Returns the files under `root` whose name or first bytes suggest that they hold secrets.
     pub fn secret_candidates(&self, root: &Path) -> Vec<PathBuf> {
         let tree = self.tree(root);
         let (mut tree, began) = (tree.lock(), Instant::now());
@@ -116,7 +124,7 @@ impl Index {
         candidates
     }
 
-    /// To be called after a tool has written.
+    /// Discards the cached lists of secret files. Call this after a tool has written files.
     pub fn expire(&self) {
         let trees: Vec<_> = self.trees.lock().values().cloned().collect();
         trees.iter().for_each(|tree| tree.lock().candidates = None);
@@ -170,7 +178,8 @@ impl Tree {
 
 impl Listing {
     fn read(folder: &Path, metadata: &Metadata) -> Option<Self> {
-        // Git can work below a folder that can be entered but not listed, so nothing may hide there.
+        // Git can use a repository below a folder that can be entered but not listed. Make such a
+        // folder readable, so that a tool cannot hide a repository in it.
         if metadata.mode() & 0o500 == 0o100 {
             let _ = fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | 0o400));
         }

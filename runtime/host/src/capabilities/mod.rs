@@ -1,7 +1,9 @@
-//! A plugin's ways to the world outside: `wit/host` and WASI.
+//! The capabilities through which a plugin reaches the outside world: the interfaces in `wit/host`,
+//! and WASI.
 //!
-//! Each capability has the same shape: a `Grant` as it is written in an entry, a check, and the
-//! host functions. Without a grant the functions are still linked, and refuse.
+//! Each capability has the same parts: a `Grant` as it is written in an entry, a check against that
+//! grant, and the host functions. The functions are linked even for a plugin that lacks the grant,
+//! and refuse its calls.
 
 mod bindings;
 mod credentials;
@@ -30,7 +32,7 @@ pub use self::home::write_private;
 pub use self::{home::Home, sandbox::Sandbox};
 use self::{terminal::Terminal, trust::Trust};
 
-/// What all plugins share of this machine.
+/// The resources of this machine that all plugins share.
 pub struct Machine {
     /// The folder that the program works in. It is absolute.
     pub workspace: PathBuf,
@@ -38,17 +40,18 @@ pub struct Machine {
     pub home: Home,
     /// The user's terminal.
     pub terminal: Arc<dyn Terminal>,
-    /// Which configs the user has agreed to.
+    /// The record of which configs and plugin files the user trusts.
     pub trust: Arc<Trust>,
     clients: http::Clients,
     index: index::Index,
     git_configs: git::Parser,
-    /// The variables that hold a credential. A name stays here after its entry is gone.
+    /// The names of the environment variables that hold a credential. A name stays in the set even
+    /// after the entry that declared it is removed.
     secrets: RwLock<HashSet<String>>,
 }
 
 impl Machine {
-    /// `workspace` must be absolute.
+    /// Creates the shared state for one runtime. `workspace` must be absolute.
     pub fn new(workspace: PathBuf, home: Home, terminal: Arc<dyn Terminal>) -> Arc<Self> {
         let (clients, index, git_configs, secrets) = Default::default();
         Arc::new(Self {
@@ -63,7 +66,8 @@ impl Machine {
         })
     }
 
-    /// Keeps the variable `name` out of every guest and command from now on.
+    /// Marks the environment variable `name` as a credential, which hides it from every guest and
+    /// command from now on.
     pub fn keep_secret(&self, name: &str) {
         self.secrets.write().insert(name.to_owned());
     }
@@ -79,30 +83,30 @@ impl Machine {
     }
 }
 
-/// The capabilities of one entry. Paths in it are absolute.
+/// The capabilities granted to one entry. All paths are absolute.
 pub struct Granted {
-    /// Where they apply.
+    /// The machine that the grants apply to.
     pub machine: Arc<Machine>,
-    /// Folders.
+    /// The folders that the plugin may read or write.
     pub fs: Vec<fs::Grant>,
-    /// URLs.
+    /// The URLs that the plugin may request.
     pub http: Vec<http::Grant>,
-    /// Running programs.
+    /// If set, the plugin may run programs, under these restrictions.
     pub process: Option<process::Grant>,
-    /// Names of environment variables.
+    /// The names of the environment variables that the plugin may read.
     pub env: Vec<String>,
-    /// Reading and writing the terminal, and ending the program.
+    /// Whether the plugin may read and write the terminal, and end the program.
     pub terminal: bool,
-    /// Seeing the other plugins.
+    /// Whether the plugin may inspect the other plugins.
     pub graph: bool,
-    /// Mounting children.
+    /// If set, the plugin may mount child plugins.
     pub mount: Option<Arc<dyn mount::Grant>>,
     /// The script that the entry names.
     pub source: Option<Arc<source::File>>,
 }
 
 impl Granted {
-    /// No capability at all.
+    /// Returns a value that grants no capabilities.
     pub fn nothing(machine: Arc<Machine>) -> Self {
         let (fs, http, process, env, terminal, graph, mount, source) = Default::default();
         Self { machine, fs, http, process, env, terminal, graph, mount, source }

@@ -1,5 +1,5 @@
-//! Mounting children. What an entry means is the loader's business, so the grant is an object that
-//! the loader makes.
+//! The `mount` capability, which lets a plugin mount child plugins. Only the loader knows how to
+//! interpret an entry, so [`Grant`] is a trait that the loader implements.
 
 use std::sync::Arc;
 
@@ -14,18 +14,18 @@ use super::{
 use crate::wasm::{ask, bindings::Reply};
 use cordis_kernel::{Effect, Id, Result, Spec, Wait};
 
-/// Who answers for a child's grants.
+/// Who authorizes a child's grants.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sponsor {
-    /// They must be within its own.
+    /// The parent does. The child's grants must lie within the parent's own.
     Parent,
-    /// They need a yes.
+    /// The user does, by answering a prompt.
     User,
 }
 
 /// One entry's right to mount children.
 pub trait Grant: Send + Sync {
-    /// Checks the JSON `entry` with its `sponsor`, and loads its plugin.
+    /// Parses the JSON `entry`, loads its plugin, and checks that `sponsor` authorizes its grants.
     fn resolve(
         &self,
         parent: Id,

@@ -1,11 +1,12 @@
-//! Finds the programs that the host itself runs, with no sandbox.
+//! Finds the programs, such as `git` and `bwrap`, that the host itself runs outside any sandbox.
 
 use std::{env, os::unix::fs::MetadataExt, path::PathBuf};
 
 use super::folder::resolve;
 
-/// The first program called `name` on the `PATH` that no tool can have written: neither its folder
-/// nor the file that it leads to is inside the `writable` folders, which hold no links.
+/// Returns the first program called `name` on the `PATH` that no tool could have written. That
+/// means that neither its folder nor, if it is a link, its target is inside one of the `writable`
+/// folders. The paths in `writable` must have their links resolved.
 pub(super) fn find(name: &str, writable: &[PathBuf]) -> Option<PathBuf> {
     let is_safe = |path: &PathBuf| {
         let mut parts = path.ancestors().map(resolve);

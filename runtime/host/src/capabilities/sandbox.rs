@@ -1,4 +1,5 @@
-//! The data of a store: one guest, with the capabilities that its entry was granted.
+//! The data that the host keeps in each wasmtime store: one guest, and the capabilities that its
+//! entry was granted.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::wasm::{
 };
 use cordis_kernel::{Error, Result, refusal};
 
-/// Everything that one instance can reach.
+/// The host's state for one plugin instance, including every resource that the instance can access.
 pub struct Sandbox {
     pub(super) guest: Guest,
     pub(super) granted: Arc<Granted>,
@@ -24,8 +25,8 @@ pub struct Sandbox {
 
 pub(super) type Api = HasSelf<Sandbox>;
 
-/// Counts a guest's open files, responses and processes. Each uses file descriptors, of which the
-/// whole program has only so many.
+/// Limits how many files, responses and processes a guest has open. Each uses file descriptors, and
+/// all guests share the program's limited supply of those.
 #[derive(Clone)]
 pub(super) struct Openings {
     free: Arc<Semaphore>,
@@ -89,7 +90,8 @@ impl StoreData for Sandbox {
 }
 
 impl Sandbox {
-    /// The refusal of `action`, with the `line` of grants that would allow it.
+    /// Builds the error that denies `action`. Its message shows `line`, the grant that would allow
+    /// the action.
     pub(super) fn deny(&self, action: &str, line: &str) -> Error {
         Error::Denied(refusal(self.guest.scope.id(), action, line))
     }
@@ -114,7 +116,8 @@ pub(super) fn with<R>(
     accessor.with(|mut access| work(access.get()))
 }
 
-/// A copy of the object behind `handle`, to use while the store does other things.
+/// Clones the object behind `handle`, so that it can be used across an `await` without borrowing
+/// the store.
 pub(super) fn share<O: Clone + 'static>(
     accessor: &Accessor<Sandbox, Api>,
     handle: &Resource<O>,

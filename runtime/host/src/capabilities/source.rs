@@ -1,4 +1,5 @@
-//! The script that an entry names. Its engine may read it with no grant, and so may its manifest.
+//! Gives the script engine the source of the script that an entry names. Reading it needs no grant,
+//! and also works while the engine is producing the script's manifest.
 
 pub use super::bindings::source::File;
 use super::{Sandbox, bindings::source};

@@ -1,5 +1,5 @@
-//! The host's side of `cordis:host/terminal`. The host only checks the grant: the program that embeds
-//! it supplies the [`Terminal`].
+//! The host's side of `cordis:host/terminal`. The host only checks the grant. The embedding program
+//! supplies the actual [`Terminal`].
 
 use std::{io, os::fd::OwnedFd, sync::Arc};
 
@@ -27,11 +27,11 @@ pub trait Terminal: Send + Sync {
     fn is_interactive(&self) -> bool;
     /// Writes `text`, with its control characters escaped.
     fn write(&self, channel: Channel, style: Style, text: &str) -> Result<()>;
-    /// Shows a spinner with this label, or takes the spinner away.
+    /// Shows a spinner with this label, or removes the spinner if `label` is `None`.
     fn set_status(&self, label: Option<&str>);
-    /// Ends once all that was written has gone out.
+    /// Completes once all earlier writes have been flushed.
     fn flushed(&self) -> BoxFuture<'_, ()>;
-    /// Reads a line for the plugin in `scope`. None is the end of the input.
+    /// Reads a line for the plugin in `scope`. Returns `None` at the end of the input.
     fn read_line<'a>(
         self: Arc<Self>,
         scope: &'a Scope,
@@ -41,8 +41,10 @@ pub trait Terminal: Send + Sync {
     fn ask<'a>(&'a self, details: &'a [Span], prompt: &'a str) -> BoxFuture<'a, Option<String>>;
     /// Asks the program to shut down. The first request decides the exit code.
     fn exit(&self, code: u8);
-    /// Gives standard input to a protocol, and returns standard output for it. Whatever else is
-    /// written there goes to standard error from then on. None if the streams cannot be had.
+    /// Reserves the standard streams for a protocol such as MCP. The terminal stops reading
+    /// standard input, and the original standard output is returned. Anything else that is written
+    /// to standard output goes to standard error from then on. Returns `None` if the streams are
+    /// not available.
     fn take_stdio(&self) -> io::Result<Option<OwnedFd>>;
     /// Keeps the program running after piped input has ended, for as long as `server` lives.
     fn outlast_input(self: Arc<Self>, server: &Scope) -> Result<()>;
@@ -55,7 +57,8 @@ pub type Line = Arc<dyn InputLine>;
 pub trait InputLine: Send + Sync {
     /// What the user entered.
     fn text(&self) -> String;
-    /// The first line that was entered after this one and has not been read, once there is one.
+    /// Waits for the user to enter another line, and returns the first unread one without consuming
+    /// it.
     fn peek(&self) -> BoxFuture<'_, String>;
     /// Drops the line that `peek` returned.
     fn skip(&self);

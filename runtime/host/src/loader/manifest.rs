@@ -23,7 +23,8 @@ pub struct Manifest {
     pub inject: Vec<String>,
     /// Exports that other plugins may import without a `use` grant.
     pub open: Vec<String>,
-    /// Whether the events that the plugin guards may go ahead when the plugin is not running.
+    /// Whether the events that the plugin guards may go ahead when the plugin is not running. This
+    /// suits a plugin that only answers requests, where getting no answer already means no.
     pub skippable: bool,
     /// The grants that the plugin wants. A built-in receives them by default. For any other plugin
     /// they are only a request, and its entry must grant them.

@@ -32,7 +32,8 @@ use crate::{
 use cordis_kernel::Wait;
 
 const MAX_READ: u32 = 4 << 20;
-/// An append of this many bytes only goes to the page cache, which is quicker than another thread.
+/// Appends of up to this many bytes are done on the calling thread. They only reach the page cache,
+/// which is faster than handing the work to a blocking thread.
 const SMALL: usize = 16 << 10;
 
 /// An open file.
@@ -42,7 +43,8 @@ pub struct File(Arc<Opened>);
 struct Opened {
     file: std::fs::File,
     path: String,
-    /// Where the file was created, until that folder has been synced.
+    /// For a newly created file, its location. It is kept until the parent folder has been synced,
+    /// which makes the new name durable.
     unsynced: Mutex<Option<ResolvedPath>>,
     _opening: Opening,
     _windows: Vec<Window>,
@@ -71,7 +73,8 @@ pub(super) fn open(
         return Err(io::Error::other("not a regular file"));
     }
     if mode != Mode::Read && metadata.nlink() > 1 {
-        // Its other names could be anywhere.
+        // The file has other hard links, which could be anywhere, so a write here could change any
+        // file that the trust record covers.
         windows.push(trust.open_window(vec!["/".into()])?);
     }
     let unsynced = Mutex::new((mode == Mode::Create).then_some(resolved));
@@ -89,7 +92,8 @@ impl Opened {
         self.file.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
-    /// None unless the page cache has all of it, so this never waits for the disk.
+    /// Reads from the page cache without waiting for the disk. Returns `None` unless the whole
+    /// range is cached.
     #[cfg(target_os = "linux")]
     fn read_cached(&self, offset: u64, length: u32) -> Option<Vec<u8>> {
         use rustix::io::{ReadWriteFlags, preadv2};

@@ -9,7 +9,7 @@ use crate::capabilities::{
     folder::{Pinned, resolve},
 };
 
-/// One line of an entry's `fs` grant.
+/// One item in an entry's `fs` grant.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Grant {
@@ -18,7 +18,8 @@ pub struct Grant {
     /// What may be done there.
     #[serde(default)]
     pub access: Access,
-    /// Leaves out the program's own state and the user's credentials, where the folder holds them.
+    /// Whether to hide the runtime's own state and the user's credentials, if they are inside the
+    /// folder.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hide_secrets: bool,
 }
@@ -35,7 +36,7 @@ pub enum Access {
 }
 
 impl Grant {
-    /// Makes the path absolute, from `base`, and checks it without changing anything.
+    /// Resolves the path against `base`, and validates the grant. Nothing on disk is changed.
     pub fn settle(&mut self, base: &Path, home: &Home) -> Result<(), String> {
         self.path.settle(base);
         let (shown, real) = (self.path.path.display(), &self.path.real);
@@ -56,13 +57,14 @@ impl Grant {
         }
     }
 
-    /// Whether the grant covers `real`, which is absolute and holds no link.
+    /// Returns whether the grant covers `real`, which must be absolute and have its links resolved.
     pub fn reaches(&self, real: &Path, home: &Home) -> bool {
         real.starts_with(&self.path.real)
             && !self.hidden(home).iter().any(|hidden| real.starts_with(hidden))
     }
 
-    /// The paths inside the folder that are left out. They hold no link, and need not exist.
+    /// Returns the paths inside the folder that `hide_secrets` hides. Their links are resolved, and
+    /// they need not exist.
     pub(super) fn hidden(&self, home: &Home) -> Vec<PathBuf> {
         let secrets = credentials::places().chain(home.guarded()).chain([home.data.clone()]);
         let inside = |path: &PathBuf| path.starts_with(&self.path.real) && *path != self.path.real;

@@ -1,8 +1,9 @@
-//! From a guest's path to a name in an open folder.
+//! Resolves a path from a guest to a file name inside an open folder, without leaving the grant.
 //!
-//! A path only picks one of the granted folders. Its links are followed one by one, and none may lead
-//! out. The result is checked and then opened with no link followed, so nothing can be swapped in
-//! between the check and the use.
+//! The guest's path first selects one of the granted folders, which gives a [`GrantedPath`]. Its
+//! symbolic links are then followed one at a time, and must not lead out of that folder. The
+//! resulting [`ResolvedPath`] is checked and then opened without following links, so a link that is
+//! swapped in between the check and the use cannot redirect the access.
 
 use std::{
     ffi::OsString,
@@ -24,7 +25,7 @@ use crate::capabilities::{
 };
 use cordis_kernel::Result;
 
-/// As on Linux.
+/// The most symbolic links that are followed in one path. Linux has the same limit.
 const MAX_LINKS: usize = 40;
 
 /// A granted folder, held open so that replacing it with a link changes nothing.
@@ -34,13 +35,14 @@ pub struct Folder {
     hidden: Vec<PathBuf>,
 }
 
-/// A path that a guest was allowed to name.
+/// A guest's path that lies in a granted folder. Its symbolic links have not been followed yet.
 pub(super) struct GrantedPath {
     pub folder: Arc<Folder>,
     pub inside: PathBuf,
 }
 
-/// Where a [`GrantedPath`] led. Nothing need have that name yet.
+/// The target of a [`GrantedPath`] after following its links: an open parent folder and a name in
+/// it. The file itself need not exist yet.
 pub(super) struct ResolvedPath {
     pub parent: Dir,
     pub name: OsString,
@@ -76,7 +78,7 @@ impl Folder {
         }))
     }
 
-    /// The folder itself. If it has been deleted, it is opened anew by its path.
+    /// Returns the open folder. If the folder has been deleted, it is opened again by its path.
     fn dir(&self) -> io::Result<Arc<Dir>> {
         let mut dir = self.dir.lock();
         if dir.dir_metadata()?.nlink() == 0 {
@@ -85,7 +87,7 @@ impl Folder {
         Ok(dir.clone())
     }
 
-    /// The part of an absolute path that is inside the folder.
+    /// Returns the absolute `path` relative to this folder, or `None` if it is outside the folder.
     fn relative(&self, path: &Path) -> Option<PathBuf> {
         let Pinned { path: named, real } = &self.grant.path;
         let direct = path.strip_prefix(real).or_else(|_| path.strip_prefix(named));
@@ -99,7 +101,8 @@ impl Folder {
         self.hidden.iter().any(|hidden| real.starts_with(hidden))
     }
 
-    /// Walks down to `real`, which holds no link and no `..`. With `create`, missing folders are made.
+    /// Opens each folder on the way to `real`, which must contain no links and no `..`. If `create`
+    /// is set, missing folders are created.
     pub(super) fn descend(&self, real: PathBuf, create: bool) -> io::Result<ResolvedPath> {
         let inside = real.strip_prefix(&self.grant.path.real).map_err(io::Error::other)?;
         if self.hides(&real) {
@@ -109,7 +112,8 @@ impl Folder {
         let (mut parent, mut steps) = (self.dir()?.try_clone()?, inside.iter());
         let name = steps.next_back().unwrap_or(".".as_ref()).to_owned();
         for step in steps {
-            // If this fails for any reason but that the folder is there, the next line says why.
+            // An error from `mkdirat` is ignored. Either the folder already exists, or `openat`
+            // below fails and reports the problem.
             if create && mkdirat(&parent, step, Mode::from(0o777)).is_ok() {
                 parent.open(".")?.sync_all()?;
             }
@@ -144,13 +148,15 @@ impl GrantedPath {
                         links += 1;
                         target.join(after)
                     }
-                    // It is no link. Whatever else is wrong with it, opening it will say.
+                    // This component is not a link. Any other problem with it is reported when it
+                    // is opened.
                     Err(_) => {
                         done.push(name);
                         after
                     }
                 },
-                // An absolute link, or one that climbs out, is fine if it comes back in.
+                // A link that is absolute, or that climbs out with `..`, is allowed only if it ends
+                // up inside the granted folder again.
                 _ => {
                     let why = "a link in the path leads outside the granted folder";
                     let outside = io::Error::new(ErrorKind::PermissionDenied, why);
@@ -177,14 +183,15 @@ impl GrantedPath {
 }
 
 impl ResolvedPath {
-    /// A file that this creates is private to the user.
+    /// Opens the file without following links. A newly created file is accessible only to the
+    /// current user.
     pub fn open(&self, flags: OFlags) -> io::Result<File> {
-        // Opening a named pipe would otherwise wait for its other end.
+        // Without `NONBLOCK`, opening a named pipe would block until its other end is opened.
         let flags = flags | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         Ok(openat(&self.parent, &self.name, flags, Mode::from(0o600))?.into())
     }
 
-    /// None if nothing has this name.
+    /// Returns the file's metadata, or `None` if the file does not exist.
     pub fn stat(&self) -> io::Result<Option<Metadata>> {
         let found = match self.parent.symlink_metadata(&self.name) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -192,7 +199,8 @@ impl ResolvedPath {
         };
         let nanos = |seconds, nanos| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
         let modified = nanos(found.mtime(), found.mtime_nsec());
-        // Unlike the time of the last write, this one cannot be set back.
+        // The stamp includes the change time because, unlike the modification time, a program
+        // cannot set it back.
         let changed = nanos(found.ctime(), found.ctime_nsec());
         Ok(Some(Metadata {
             path: self.real.display().to_string(),
@@ -203,7 +211,7 @@ impl ResolvedPath {
         }))
     }
 
-    /// Makes a new or replaced name last.
+    /// Syncs the parent folder, so that a newly created or replaced file survives a power cut.
     pub fn sync(&self) -> io::Result<()> {
         self.parent.open(".")?.sync_all()
     }

@@ -1,4 +1,4 @@
-//! Files in the granted folders.
+//! The `fs` capability: reading, writing and searching files in the granted folders.
 
 mod file;
 mod grant;
@@ -66,7 +66,8 @@ fn failure(path: &str, error: &io::Error) -> Error {
     Error::Failed(format!("{path}: {error}"))
 }
 
-/// Runs `work` off the async threads. It is not cancelled: a cancelled turn is still logged.
+/// Runs `work` on a blocking thread. The work runs even if the call has been cancelled, because a
+/// cancelled turn must still be able to write its log.
 async fn on_disk<R: Send + 'static>(
     call: Result<Entered>,
     path: &str,

@@ -1,7 +1,9 @@
-//! Gives a file new content by renaming a draft over it, so that a crash leaves the old or the new.
+//! Replaces a file atomically. The new content is written to a temporary file, the draft, which is
+//! then renamed over the target. A crash leaves either the old content or the new.
 //!
-//! Where the system allows it, the draft has no name until it is whole, and then has one only in the
-//! program's own folder. So a crash leaves nothing behind among the user's files.
+//! Where the system supports it (`O_TMPFILE`), the draft has no name while it is being written, and
+//! is then linked into the runtime's data folder for the rename. That way a crash leaves no draft
+//! among the user's files.
 
 use std::{
     fs::{File, TryLockError},
@@ -20,8 +22,9 @@ use super::{
 };
 use crate::capabilities::{Machine, git, home::create_private};
 
-/// A draft is named only under its folder's lock, so one name is enough. The next write to that
-/// folder removes a draft that a crash has left.
+/// The name of a draft that has to be created next to its target. Drafts have a name only while the
+/// folder's lock is held, so one fixed name is enough. If a crash leaves such a draft behind, the
+/// next write that uses this name removes it.
 const DRAFT: &str = ".cordis-draft";
 /// How long to wait for the lock on a folder.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -36,7 +39,8 @@ pub(super) fn replace(
     git::refuse_write(machine, &granted_path.folder.grant.path.real, &real)?;
     let resolved = granted_path.folder.descend(real, expected.is_none())?;
     check(&resolved, &expected)?;
-    // A rename would get around a file's being read-only, so it is opened as if to write.
+    // A rename would succeed even if the file is read-only, so open the file for writing first to
+    // check its permissions.
     let old = expected.as_ref().map(|_| resolved.open(OFlags::WRONLY)?.metadata()).transpose()?;
     let _window = machine.trust.open_window(vec![resolved.real.clone()])?;
 
@@ -61,14 +65,16 @@ fn check(resolved: &ResolvedPath, expected: &Option<String>) -> io::Result<()> {
     }
 }
 
-/// Held from the last look at a file until it is replaced, so that of two writers one fails, in
-/// whichever processes they are.
+/// An exclusive lock on a folder, held from the final check of a file's stamp until the file is
+/// replaced. If two writers race, even from different processes, the second sees a changed stamp
+/// and fails.
 struct FolderLock(File);
 
 impl FolderLock {
     fn take(folder: &Dir) -> io::Result<Self> {
         let (folder, began) = (folder.open(".")?.into_std(), Instant::now());
-        // Any other error is from a file system with no such locks, where the stamp must do alone.
+        // Any other error means that the file system does not support locks. In that case, carry on
+        // and rely on the stamp check alone.
         while let Err(TryLockError::WouldBlock) = folder.try_lock() {
             if began.elapsed() > PATIENCE {
                 return Err(io::Error::other("another program keeps its folder locked"));
@@ -81,7 +87,8 @@ impl FolderLock {
 
 impl Drop for FolderLock {
     fn drop(&mut self) {
-        // Closing would not do: a child that another thread has just forked holds the file too.
+        // Unlock explicitly. Closing the file is not enough, because a child process that another
+        // thread has just forked shares the descriptor and would keep the lock held.
         let _ = self.0.unlock();
     }
 }
@@ -89,7 +96,7 @@ impl Drop for FolderLock {
 struct Draft<'a> {
     resolved: &'a ResolvedPath,
     content: &'a [u8],
-    /// The file that it replaces.
+    /// The metadata of the file being replaced, if there is one.
     old: Option<std::fs::Metadata>,
 }
 
@@ -101,16 +108,18 @@ impl Draft<'_> {
     fn fill(&self, mut file: File) -> io::Result<File> {
         file.write_all(self.content)?;
         if let Some(old) = &self.old {
-            // Only root may give a file away, and a group only to one of its own.
+            // Try to keep the owner and group, and ignore failure. Only root may change a file's
+            // owner, and other users may only choose a group that they belong to.
             let _ = fchown(&file, None, Some(old.gid())).and(fchown(&file, Some(old.uid()), None));
             file.set_permissions(old.permissions())?;
         }
-        // The system's own time is coarse, and two versions of a file must not have one stamp.
+        // Set a precise modification time. The file system's own clock is coarse, and could give
+        // two versions of a file the same stamp.
         let _ = file.set_modified(SystemTime::now());
         file.sync_all().map(|()| file)
     }
 
-    /// None where a file cannot be made without a name.
+    /// Writes the content to an unnamed file. Returns `None` if such a file cannot be created here.
     #[cfg(target_os = "linux")]
     fn unnamed(&self) -> Option<io::Result<File>> {
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
@@ -124,8 +133,9 @@ impl Draft<'_> {
         None
     }
 
-    /// Names `file`, and renames it into place. The name is in the program's own folder, unless that
-    /// is on another file system.
+    /// Gives the unnamed `file` a temporary name, and renames it over the target. The temporary
+    /// name is in the runtime's data folder, or next to the target if that fails, as it does across
+    /// file systems.
     fn move_in(&self, file: &File, machine: &Machine) -> io::Result<()> {
         use rustix::fs::{AtFlags, CWD, linkat};
         let ResolvedPath { parent, name, .. } = self.resolved;

@@ -29,20 +29,21 @@ use crate::capabilities::folder::resolve;
 use cordis_kernel::Call;
 
 const MAX_LIMIT: usize = 100_000;
-/// How many of the paths that were passed over are named, for each reason.
+/// How many skipped paths are listed as examples for each skip reason.
 const EXAMPLES: usize = 5;
-/// What is shown of a line, and how much of that comes before the match.
+/// A long matching line is cut to `SHOWN` bytes, starting `LEAD` bytes before the match.
 const SHOWN: usize = 500;
 const LEAD: usize = 100;
-/// A file is given up on at a longer line.
+/// The search of a file stops at a line that is longer than this many bytes.
 const MAX_LINE: usize = 64 << 20;
 
 pub(super) struct Search {
     folder: Arc<Folder>,
-    /// Sorted.
+    /// The files to search, sorted by path.
     files: Vec<PathBuf>,
     skipped: Mutex<Vec<Skip>>,
-    /// Whether the one file was named by a link called `.env`.
+    /// Whether the query names a single file that holds secrets. This catches a link called `.env`,
+    /// whose target may have an ordinary name.
     is_named_secret: bool,
     limit: usize,
     workspace: PathBuf,
@@ -72,7 +73,8 @@ impl Search {
         Ok(Self { folder, files, skipped, is_named_secret, limit, workspace, call })
     }
 
-    /// The lines that match `pattern`, or with none the files, and what was passed over.
+    /// Returns the lines that match `pattern`, or the file paths if there is no pattern, together
+    /// with a summary of what was skipped.
     pub fn run(self, pattern: Option<&str>) -> io::Result<Findings> {
         let hits = pattern.map_or_else(|| Ok(self.paths()), |pattern| self.lines(pattern))?;
         let mut skipped = std::mem::take(&mut *self.skipped.lock());
@@ -99,7 +101,8 @@ impl Search {
         self.files.iter().filter(is_inside).take(self.limit).map(hit).collect()
     }
 
-    /// Files are handed out in order, so stopping at the limit leaves no gap before it.
+    /// Searches the files in parallel. Threads take the files in sorted order, so when the search
+    /// stops at the limit, no earlier file has been left out.
     fn lines(&self, pattern: &str) -> io::Result<Vec<Hit>> {
         let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(pattern);
         let matcher = matcher.map_err(io::Error::other)?;
@@ -139,7 +142,8 @@ impl Search {
         Ok(found.into_iter().take(self.limit).map(|(_, hit)| hit).collect())
     }
 
-    /// The files are sorted, so most are in the same folder as the `last`.
+    /// Opens `path`, reusing the open parent folder in `last` if possible. The files are sorted, so
+    /// most are in the same folder as the previous one.
     fn open(&self, path: &Path, last: &mut Option<ResolvedPath>) -> io::Result<File> {
         let resolved = match (last.take(), path.file_name()) {
             (Some(resolved), Some(name))
@@ -152,7 +156,8 @@ impl Search {
         last.insert(resolved).open(OFlags::RDONLY)
     }
 
-    /// Returns why the file was not searched to its end, if it was not.
+    /// Searches one file and adds its matches to `hits`. If the file was skipped or only partly
+    /// searched, returns the reason.
     fn scan(
         &self,
         searcher: &mut Searcher,
@@ -175,7 +180,7 @@ impl Search {
     }
 }
 
-/// Takes the matches in one file.
+/// Collects the matches in one file.
 struct Collector<'a> {
     search: &'a Search,
     matcher: &'a RegexMatcher,

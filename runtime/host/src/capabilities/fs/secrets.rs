@@ -1,4 +1,5 @@
-//! The files that hold secrets, and whether a value from one is public anyway.
+//! Detects files that hold secrets, and checks whether a value from such a file is already public
+//! because it also appears in an ordinary file that Git tracks.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -31,8 +32,8 @@ pub(super) fn is_secret(path: &Path, file: &File) -> io::Result<bool> {
     Ok(cordis_secrets::holds_secrets(name(path), &start))
 }
 
-/// The file that `granted_path` leads to, if that holds secrets. A link called `.env` counts, whatever its
-/// target is called.
+/// Returns the metadata of the file that `granted_path` leads to, if that file holds secrets. A
+/// link called `.env` counts as a secret file, whatever its target is called.
 pub(super) fn secret_file(granted_path: &GrantedPath) -> io::Result<Option<Metadata>> {
     let resolved = match granted_path.resolved() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -46,7 +47,8 @@ pub(super) fn secret_file(granted_path: &GrantedPath) -> io::Result<Option<Metad
     Ok(is_secret.then_some(found))
 }
 
-/// The files whose names suggest secrets. Each has the path under which it was found.
+/// Lists the files under `granted_path` whose name or first bytes suggest secrets. Each is reported
+/// under the path where it was found, even if that is a link.
 pub(super) fn secret_files(
     granted_path: &GrantedPath,
     machine: &Machine,
@@ -99,6 +101,7 @@ pub(super) fn tracked(
         });
         public.extend((!is_secret).then(|| String::from_utf8_lossy(&line[end + 1..])));
     }
-    // Git prints only the longest of the texts that match in one place.
+    // Where several texts match at one position, Git prints only the longest. So look for each text
+    // inside the matches, instead of comparing for equality.
     Ok(texts.iter().map(|text| public.iter().any(|found| found.contains(text))).collect())
 }

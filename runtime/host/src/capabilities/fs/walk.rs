@@ -1,7 +1,9 @@
-//! Lists the files that a search looks at, on all cores, and notes what it passes over.
+//! Lists the files that a search should read, in parallel, and records which paths were skipped and
+//! why.
 //!
-//! ripgrep's own walker is not used. It says nothing of what it ignores, and it reads an ignore file
-//! through any link and at any length, so a cloned repository could exhaust the machine.
+//! ripgrep's own walker is not used, for two reasons. It does not report what it ignores. It also
+//! reads ignore files of any size and through any link, so a malicious repository could exhaust the
+//! machine's memory.
 
 use std::{
     ffi::OsStr,
@@ -23,9 +25,10 @@ use super::{Folder, SkipReason};
 use cordis_kernel::Call;
 
 const MAX_FILES: usize = 2_000_000;
-/// Of all the ignore files that apply to one folder. Each pattern costs far more than its text.
+/// The limit on the combined size of the ignore files that apply to one folder. It is low because a
+/// compiled pattern takes far more memory than its text.
 const MAX_IGNORE_BYTES: u64 = 256 << 10;
-/// Of two that apply, the later one wins.
+/// The names of ignore files. If both match a path, the later one in this list wins.
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 
 /// A file or a folder that a search did not look into.
@@ -66,7 +69,7 @@ impl Rules {
         }
         let mut builder = GitignoreBuilder::new(folder);
         for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
-            // Git too passes over a line that is no pattern.
+            // Skip invalid patterns, as Git does.
             let _ = builder.add_line(None, line);
         }
         self.own.push(builder.build().map_err(io::Error::other)?);
@@ -74,12 +77,14 @@ impl Rules {
         Ok(())
     }
 
-    /// The rules inside `folder`, where `has` says which names are there.
+    /// Returns the rules that apply inside `folder`. `has` tells whether the folder contains a
+    /// given name.
     fn enter(self: &Arc<Self>, folder: &Path, has: impl Fn(&str) -> bool) -> Arc<Self> {
         let mut rules = Self { own: Vec::new(), above: Some(self.clone()), bytes: self.bytes };
-        // An ignore file that cannot be read only makes the search look at more.
+        // Errors are ignored below: an unreadable ignore file only means that more files are
+        // searched.
         if has(".git") {
-            // Git's rules end at the top of a repository.
+            // As in Git, rules from outside a repository do not apply inside it.
             rules = Self::default();
             if let Some(global) = ignore::gitignore::gitconfig_excludes_path() {
                 let _ = rules.add(folder, &crate::capabilities::folder::resolve(&global));
@@ -100,8 +105,9 @@ struct Walk<'a> {
     found: Mutex<(Vec<PathBuf>, Vec<Skip>)>,
 }
 
-/// The files under `root` that `glob` accepts, sorted. The walk goes by path, so they are only
-/// suggestions, and each must be opened through the granted folder.
+/// Returns the files under `root` that `glob` accepts, sorted, and the paths that were skipped. The
+/// walk uses ordinary paths, which a swapped-in link could redirect, so the caller must open each
+/// file through the granted folder.
 pub(super) fn walk(
     folder: &Folder,
     root: &Path,

@@ -1,4 +1,5 @@
-//! Sends one checked request, and reads its body within bounds.
+//! Sends an HTTP request after checking it against the entry's grants, and reads the response with
+//! limits on its size and idle time.
 
 use std::{error::Error as _, iter, sync::OnceLock, time::Duration};
 
@@ -21,9 +22,11 @@ use cordis_kernel::{Error, Result, refusal};
 
 const MAX_BODY: usize = 256 << 20;
 const MAX_REDIRECTS: usize = 10;
-/// Shorter keys are placeholders such as `ollama`. Masking those would garble good replies.
+/// A key that is shorter than this is assumed to be a placeholder, such as `ollama`. It is not
+/// masked in successful responses, where it could match ordinary text.
 const REAL_KEY: usize = 16;
-/// The host decides where a request goes and how it is framed.
+/// Headers that are removed from a guest's request, because the host decides where a request goes
+/// and how it is framed.
 const RESERVED: [&str; 8] = [
     "host",
     "connection",
@@ -35,8 +38,8 @@ const RESERVED: [&str; 8] = [
     "accept-encoding",
 ];
 
-/// A client for each reach, with and without TLS. Each is built on first use, since loading the
-/// system's certificates takes longer than the rest of a start.
+/// One HTTP client for each `Reach`, with and without TLS. Each is built on first use, because
+/// loading the system's certificates takes longer than all the rest of startup.
 #[derive(Default)]
 pub struct Clients([[OnceLock<Result<Client>>; 2]; 2]);
 
@@ -47,11 +50,12 @@ impl Clients {
                 .user_agent(concat!("cordis-runtime/", env!("CARGO_PKG_VERSION")))
                 .redirect(redirect::Policy::none());
             if !tls {
-                // A proxy would see the credential in the clear.
+                // Use no proxy for plain HTTP, since a proxy would see the credential unencrypted.
                 builder = builder.tls_certs_only([]).no_proxy();
             }
             if reach == Reach::Public {
-                // A proxy would resolve the name itself, unchecked.
+                // Use no proxy, since a proxy would resolve the name itself and bypass the check
+                // for private addresses.
                 builder = builder.dns_resolver(PublicOnly).no_proxy();
             }
             builder.build().map_err(|error| Error::Failed(causes(&error)))
@@ -131,17 +135,18 @@ pub async fn send(
     Err(Error::Limit(format!("{} redirects more than {MAX_REDIRECTS} times", request.url)))
 }
 
-/// How an entry gets to a URL that it was granted.
+/// The HTTP client and the credential with which an entry may request a granted URL.
 pub struct Route {
-    /// It follows no redirect.
+    /// The client to use. It does not follow redirects.
     pub client: Client,
-    /// The header to send.
+    /// The header that carries the credential, if the grant has one.
     pub credential: Option<(HeaderName, HeaderValue)>,
     key: Option<String>,
 }
 
 impl Route {
-    /// Fails if the entry `id` has no grant for `url`, or the grant's variable has no key.
+    /// Returns the route to `url` for the entry `id`. Fails if the entry has no grant for `url`, or
+    /// if the grant's `bearerEnv` variable does not hold a usable key.
     pub fn to(id: &str, granted: &Granted, url: &Url) -> Result<Self> {
         let grant = grant::find(&granted.http, url).ok_or_else(|| deny(id, url, "", ""))?;
         let key = grant.bearer_env.as_deref().map(credential).transpose()?;
@@ -164,7 +169,8 @@ impl Route {
         Ok(Self { client, credential: key.as_ref().map(header).transpose()?, key })
     }
 
-    /// `text` without the key, in case a server has quoted it.
+    /// Replaces the key in `text` with `[redacted]`, in case a server has echoed it. A key that is
+    /// short enough to be a placeholder is left as it is.
     pub fn mask(&self, text: String) -> String {
         let key = self.key.as_ref().filter(|key| key.len() >= REAL_KEY);
         key.map(|key| text.replace(key, "[redacted]")).unwrap_or(text)
@@ -228,7 +234,7 @@ fn receive(
         let leaks =
             headers.values_mut().filter(|v| String::from_utf8_lossy(v.as_bytes()).contains(key));
         leaks.for_each(|value| *value = HeaderValue::from_static("[redacted]"));
-        // Masking changes the length.
+        // Masking the key can change the length of the body.
         headers.remove(header::CONTENT_LENGTH);
     }
     let (status, redactor) = (response.status(), key.map(Redactor::new));
@@ -267,7 +273,7 @@ fn silent(url: &Url, idle: Duration) -> Error {
     Error::Unavailable(format!("{url} sent nothing for {idle:?}"))
 }
 
-/// The innermost cause is the one that says what happened.
+/// Returns the message of the innermost cause of `error`, which is the most specific.
 fn causes(error: &reqwest::Error) -> String {
     let innermost = iter::successors(error.source(), |cause| (*cause).source()).last();
     innermost.map_or_else(|| error.to_string(), ToString::to_string)

@@ -1,4 +1,5 @@
-//! Which URLs and addresses a grant reaches. Nothing here touches the network.
+//! The `http` grant, and the rules for which URLs and IP addresses it allows. This module does no
+//! network I/O of its own.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -6,7 +7,7 @@ use http::HeaderName;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
-/// One line of an entry's `http` grant.
+/// One item in an entry's `http` grant.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Grant {
@@ -15,7 +16,8 @@ pub struct Grant {
     /// The variable whose value the host sends as a bearer token. The plugin never sees it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bearer_env: Option<String>,
-    /// The header that carries that value as it is, for a server that takes no bearer token.
+    /// If set, the key is sent in this header, without a `Bearer` prefix, instead of in
+    /// `Authorization`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_header: Option<String>,
     /// Whether the host's name may resolve to a loopback, private or link-local address.
@@ -56,7 +58,7 @@ pub(super) enum Reach {
 }
 
 impl Grant {
-    /// Checks the grant without using it.
+    /// Validates the grant without making any request.
     pub fn check(&self) -> Result<(), String> {
         if self.url.0.is_none() && (self.bearer_env.is_some() || self.private) {
             return Err("`*` cannot have `bearerEnv` or `private`. Name the host".into());
@@ -93,12 +95,13 @@ impl Grant {
     }
 }
 
-/// The grant that lets `url` through. One that names its host goes before `*`.
+/// Returns the grant that allows `url`. A grant that names the host takes precedence over `*`.
 pub(super) fn find<'a>(grants: &'a [Grant], url: &Url) -> Option<&'a Grant> {
     grants.iter().filter(|grant| grant.covers(url)).min_by_key(|grant| grant.url.0.is_none())
 }
 
-/// Whether a server could read a `..` into a path that the URL parser has already normalised.
+/// Returns whether a server might decode part of `path` as `..`, even though the URL parser has
+/// already normalized it. `..%2F` and `..;` are examples.
 fn may_climb(path: &str) -> bool {
     let path = path.to_ascii_lowercase().replace("%25", "%").replace("%2e", ".");
     let path = path.replace("%2f", "/").replace("%5c", "/");

@@ -1,11 +1,13 @@
-//! Keeps a credential from coming back to the guest in a response, as when an error quotes it.
+//! Masks a credential in a response body, so that the guest cannot learn it when a server echoes
+//! it, for example in an error message.
 
 const MASK: &[u8] = b"[redacted]";
 
-/// Replaces a secret in a stream, wherever its chunks are split.
+/// Replaces a secret in a stream of bytes, even if the secret is split across chunks.
 pub(super) struct Redactor {
     secret: Vec<u8>,
-    /// The end of the stream so far, if the secret starts like it.
+    /// Bytes that are held back from the end of the stream because they could be the start of the
+    /// secret.
     held: Vec<u8>,
 }
 
@@ -15,7 +17,7 @@ impl Redactor {
         Self { secret: secret.into(), held: Vec::new() }
     }
 
-    /// Returns as much of the stream as is known to be clean.
+    /// Adds a chunk, and returns the masked bytes that are now safe to pass on.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(chunk);
         let (mut clean, mut rest) = (Vec::with_capacity(self.held.len()), &self.held[..]);

@@ -1,4 +1,5 @@
-//! Confinement by namespaces: the program sees its own mounts, processes and network.
+//! Sandboxes a program with bubblewrap, which uses Linux namespaces to give the program its own
+//! mounts, processes and network.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,8 +19,9 @@ use crate::capabilities::program;
 const BASE: &str =
     "--die-with-parent --unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc";
 
-/// The path of a `bwrap` that can make a sandbox here, which containers often forbid. One in the
-/// `writable` folders is not used, since an earlier command could have written it.
+/// Returns the path of a `bwrap` that is able to create a sandbox on this machine. Containers often
+/// forbid that. A `bwrap` in the `writable` folders is not used, since an earlier command could
+/// have written it.
 pub(super) fn program(writable: &[PathBuf]) -> Option<PathBuf> {
     static FOUND: Mutex<BTreeMap<Vec<PathBuf>, Option<PathBuf>>> = Mutex::new(BTreeMap::new());
     let find = || {
@@ -47,8 +49,8 @@ pub(super) fn command(policy: &Policy, name: &str) -> io::Result<Command> {
     }
     command.arg("--bind").arg(&policy.scratch).arg("/tmp");
 
-    // A mount point cannot be renamed. Making one of each writable folder above a hidden path keeps
-    // a program from moving that path aside and putting its own in its place.
+    // Bind-mount each writable ancestor of a hidden path onto itself. A mount point cannot be
+    // renamed, so the program cannot move the hidden path aside and put its own files in its place.
     let is_writable = |path: &&Path| policy.writable.iter().any(|folder| path.starts_with(folder));
     let above_hidden =
         policy.hidden.iter().flat_map(|path| path.ancestors().skip(1)).filter(is_writable);

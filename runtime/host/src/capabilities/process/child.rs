@@ -1,4 +1,5 @@
-//! A running program: its output, its deadline, and the end of all that it started.
+//! Manages a running program: reads its output, enforces its timeout, and kills every process that
+//! it started when it ends.
 
 use std::{
     io,
@@ -28,8 +29,8 @@ use crate::capabilities::{
 use cordis_kernel::{Error, Result, Scope};
 
 const CHUNK: usize = 64 << 10;
-/// How long to wait for the rest of the output after the program has ended. Without a sandbox, a
-/// process can get away and hold the pipe open for ever.
+/// How long to wait for the rest of the output after the program has ended. The wait is limited
+/// because, without a sandbox, a process can leave the session and hold the pipe open forever.
 const LINGER: Duration = Duration::from_millis(100);
 
 /// The least time between two checks of Git's files while a program runs. In a large tree the pause
@@ -43,12 +44,12 @@ pub struct Child(Arc<Running>);
 struct Running {
     output: Mutex<pipe::Receiver>,
     exit: Arc<SetOnce<io::Result<Exit>>>,
-    /// What the host has to add to the output.
+    /// Messages from the Git guard, which are inserted into the program's output.
     notices: Mutex<mpsc::UnboundedReceiver<String>>,
     _wanted: oneshot::Sender<()>,
 }
 
-/// What a program needs for as long as any of its processes lives.
+/// The resources that must be held for as long as any of a program's processes is alive.
 pub(super) struct Lease {
     pub git: Guard,
     pub window: Window,
@@ -56,7 +57,7 @@ pub(super) struct Lease {
     pub _opening: Opening,
 }
 
-/// The processes of one program. Dropping this ends them too.
+/// The processes of one program. Dropping this value kills them.
 struct Session {
     leader: Pid,
     scope: Scope,
@@ -66,7 +67,7 @@ struct Session {
 }
 
 impl Session {
-    /// Checks Git's files again and again. It never returns.
+    /// Checks Git's files periodically. This future never completes.
     async fn keep_checking(&self) {
         let mut pause = CHECK_PAUSE;
         loop {
@@ -83,8 +84,8 @@ impl Session {
         }
     }
 
-    /// Kills the processes, checks Git's files for the last time, and only then gives up the lease.
-    /// That goes on whether or not the handle is awaited.
+    /// Kills the processes, makes the final check of Git's files, and only then releases the lease.
+    /// The work continues whether or not the returned handle is awaited.
     fn end(&self) -> JoinHandle<()> {
         let (leader, lease, notices) = (self.leader, self.lease.clone(), self.notices.clone());
         self.scope.spawn_blocking(move || {
@@ -99,7 +100,8 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         if self.lease.try_lock().is_none_or(|lease| lease.is_some()) {
-            // At once, and without waiting for a check that is under way.
+            // Kill the process group right away, because `end` has to wait for any Git check that
+            // is in progress.
             let _ = kill_process_group(self.leader, Signal::KILL);
             self.end();
         }
@@ -107,7 +109,8 @@ impl Drop for Session {
 }
 
 impl Child {
-    /// Starts `command`, which must make a session of its own. It ends with `scope` at the latest.
+    /// Starts `command`, which must be set up to create its own session. The program is killed
+    /// after `limit`, or when `scope` ends.
     pub(super) fn spawn(
         mut command: Command,
         limit: Duration,

@@ -1,4 +1,4 @@
-//! What a program may touch, and the choice of a way to hold it to that.
+//! The policy that says what a program may access, and the choice of the sandbox that enforces it.
 
 use std::{io, os::unix::process::CommandExt, path::PathBuf, process::Command};
 
@@ -11,27 +11,30 @@ pub enum Method {
     /// bubblewrap where it works, else Landlock, else none.
     #[default]
     Auto,
-    /// bubblewrap, or an error.
+    /// Use bubblewrap, and fail if it does not work on this machine.
     Bubblewrap,
-    /// Landlock with seccomp, or an error.
+    /// Use Landlock with seccomp, and fail if they do not work on this machine.
     Landlock,
     /// No sandbox.
     Off,
 }
 
-/// All paths are absolute and free of links. Whatever is not named here can be read.
+/// What a sandboxed program may access. All paths are absolute and have their links resolved. Paths
+/// that are not listed here are read-only.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
 pub(super) struct Policy {
     pub workdir: PathBuf,
     pub writable: Vec<PathBuf>,
-    /// These exist, and can be neither read nor written, even inside a writable folder.
+    /// Paths that can be neither read nor written, even inside a writable folder. Each of them must
+    /// exist.
     pub hidden: Vec<PathBuf>,
     pub scratch: PathBuf,
     pub network: bool,
 }
 
 impl Method {
-    /// What this comes to on this machine, for programs that can write to these folders.
+    /// Resolves `Auto` to the strongest method that works on this machine, for programs that can
+    /// write to `writable`. Any other method is returned unchanged.
     pub(super) fn chosen(self, writable: &[PathBuf]) -> Self {
         let strongest = || {
             [Self::Bubblewrap, Self::Landlock].into_iter().find(|method| works(*method, writable))
@@ -71,8 +74,9 @@ impl Policy {
     }
 }
 
-/// Gives the program a session of its own, which takes the terminal away from it and marks all that
-/// it starts. `restrict` then runs between fork and exec, so it must not allocate or take a lock.
+/// Makes `command` start in a new session. That detaches it from the terminal, and lets the host
+/// find all of its descendants by their session id. `restrict` then runs between fork and exec, so
+/// it must not allocate or take a lock.
 pub(super) fn in_session(
     mut command: Command,
     mut restrict: impl FnMut() -> io::Result<()> + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! Confinement by Landlock, which needs no privilege and no namespace.
+//! Sandboxes a program with Linux's Landlock, which needs neither privileges nor namespaces.
 
 use std::{
     fs, io,
@@ -17,7 +17,7 @@ use super::{
     seccomp::{Filter, Sockets},
 };
 
-/// Older versions cannot stop a program from truncating any file.
+/// The oldest usable Landlock ABI. Earlier versions cannot stop a program from truncating files.
 const REQUIRED: ABI = ABI::V3;
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
@@ -34,7 +34,8 @@ fn ruleset() -> Result<RulesetCreated, RulesetError> {
 pub(super) fn command(policy: &Policy, name: &str) -> io::Result<Command> {
     let mut rules = Some(rules(policy).map_err(io::Error::other)?);
     let filter = Filter::new(if policy.network { Sockets::Any } else { Sockets::None }, true)?;
-    // Root keeps only the right to ignore file modes, which Landlock overrules.
+    // Drop every Linux capability except `DAC_OVERRIDE`, with which root ignores file modes. That
+    // one is safe to keep, because Landlock's rules apply regardless of it.
     let kept = capabilities(None)?.permitted & CapabilitySet::DAC_OVERRIDE;
     Ok(in_session(Command::new(name), move || {
         set_capabilities(
@@ -69,8 +70,8 @@ fn rules(policy: &Policy) -> Result<RulesetCreated, RulesetError> {
         .add_rules(path_beneath_rules(writable, write))
 }
 
-/// Paths that together cover `root` but nothing in `hidden`. Landlock can only allow, so a folder
-/// with something hidden in it is allowed item by item.
+/// Returns paths that together cover everything under `root` except `hidden`. Landlock has only
+/// allow rules, so a folder that contains a hidden path has to be allowed item by item.
 fn all_but(root: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
     if hidden.iter().any(|path| root.starts_with(path)) {
         return Vec::new();
@@ -79,7 +80,7 @@ fn all_but(root: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
         return vec![root.to_owned()];
     }
     let items = fs::read_dir(root).into_iter().flatten().flatten();
-    // A rule on a link would apply to its target.
+    // Skip symbolic links, because a rule on a link would grant access to its target.
     let items = items.filter(|item| item.file_type().is_ok_and(|kind| !kind.is_symlink()));
     items.flat_map(|item| all_but(&item.path(), hidden)).collect()
 }

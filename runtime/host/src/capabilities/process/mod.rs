@@ -1,4 +1,4 @@
-//! Programs on this machine, confined by the operating system.
+//! The `process` capability: running programs on this machine inside an operating system sandbox.
 
 #[cfg(target_os = "linux")]
 mod bubblewrap;
@@ -42,42 +42,46 @@ use cordis_kernel::{Error, Result, Wait};
 const ENVIRONMENT: &str = "PATH HOME USER LOGNAME SHELL TZ LANG LANGUAGE LC_ALL LC_CTYPE \
     CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOPATH GOROOT JAVA_HOME NVM_DIR PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX";
 
-/// Git would otherwise tidy up in a detached process, which Landlock refuses with a "fatal" message
-/// and which the end of the command would kill halfway.
+/// Makes Git run its automatic garbage collection in the foreground. By default Git detaches that
+/// process. The Landlock sandbox refuses the detaching, so Git prints a "fatal" message, and a
+/// detached process would be killed halfway when the command ends.
 const GIT_IN_FOREGROUND: [(&str, &str); 3] = [
     ("GIT_CONFIG_COUNT", "1"),
     ("GIT_CONFIG_KEY_0", "gc.autoDetach"),
     ("GIT_CONFIG_VALUE_0", "false"),
 ];
 
-/// An entry's `process` grant. Each field widens the default.
+/// An entry's `process` grant. The default is the most restrictive, and each field can allow more.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grant {
     /// How programs are confined.
     pub sandbox: Method,
-    /// Whether they may open sockets.
+    /// Whether programs may use the network.
     pub network: bool,
-    /// Folders that they may write to, beside the workspace.
+    /// Folders that programs may write to, in addition to the workspace.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub write: Vec<Pinned>,
-    /// Credential files and folders that they may read after all.
+    /// Credential files and folders that programs may read, although they are hidden by default.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub read: Vec<Pinned>,
-    /// Variables that they get, beside the usual few.
+    /// Environment variables that programs receive, in addition to standard ones such as `PATH` and
+    /// `HOME`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
 }
 
 impl Grant {
-    /// Makes the paths absolute, from `base` or from `~`, and checks the grant without using it.
+    /// Makes the paths absolute by expanding `~` or joining them to `base`, and checks that each
+    /// `write` folder exists.
     pub fn settle(&mut self, base: &Path) -> Result<(), String> {
         self.write.iter_mut().chain(&mut self.read).for_each(|path| path.settle(base));
         self.write.iter().try_for_each(Pinned::require_folder)
     }
 }
 
-/// The private temporary folder of one life of a plugin, made on first use.
+/// The private temporary folder of one plugin instance. It is created on first use, and a restarted
+/// plugin gets a new one.
 pub(super) type Scratch = Option<Arc<TempDir>>;
 
 impl Sandbox {
@@ -99,7 +103,8 @@ impl Sandbox {
         hidden.filter_map(|path| path.canonicalize().ok()).collect()
     }
 
-    /// Makes the last check of Git's files for a process that was killed while a program ran.
+    /// If an earlier runtime process was killed while a program was running, makes the final check
+    /// of Git's files that it never got to.
     pub(super) fn check_after_crash(&self) {
         let Some(grant) = &self.granted.process else { return };
         let (machine, writable) = (&self.granted.machine, self.writable(grant).unwrap_or_default());
@@ -166,7 +171,8 @@ impl Sandbox {
         };
         let prepared =
             scope.spawn_blocking(prepare).await.unwrap_or_else(|error| Err(error.into()));
-        // It is started from this thread, since bubblewrap dies with the thread that started it.
+        // Spawn from this thread and not from the blocking one. bubblewrap is killed when the
+        // thread that started it exits, and idle blocking threads do exit.
         prepared
             .and_then(|(program, lease)| Child::spawn(program, limit, &scope, lease))
             .map_err(failed)

@@ -1,4 +1,5 @@
-//! The system calls that would lead out of a sandbox that only hides files.
+//! A seccomp filter that blocks the system calls with which a program could escape a sandbox that
+//! only restricts file access.
 
 use std::{collections::BTreeMap, io};
 
@@ -16,8 +17,9 @@ const SOCKET_TYPE: u64 = 0xf;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Sockets {
     Any,
-    /// Those that a network namespace confines. A Unix socket is reached by its path, and services
-    /// such as Docker and D-Bus would run commands outside the sandbox.
+    /// Only the socket families that a network namespace confines. Unix sockets are excluded
+    /// because they are reached by path, and would let a program ask a service such as Docker or
+    /// D-Bus to run commands outside the sandbox.
     Namespaced,
     None,
 }
@@ -25,12 +27,14 @@ pub(super) enum Sockets {
 pub(super) struct Filter(BpfProgram);
 
 impl Filter {
-    /// With `keep_session`, no process can leave the session by which it is found and killed.
+    /// Compiles the filter. With `keep_session`, it also blocks `setsid`, so that no process can
+    /// leave the session that the host uses to find and kill it.
     pub fn new(sockets: Sockets, keep_session: bool) -> io::Result<Self> {
         compile(sockets, keep_session).map(Self).map_err(io::Error::other)
     }
 
-    /// Does not allocate.
+    /// Installs the filter on the calling thread. It does not allocate, so it is safe to call
+    /// between fork and exec.
     pub fn apply(&self) -> io::Result<()> {
         seccompiler::apply_filter(&self.0).map_err(|_| io::ErrorKind::PermissionDenied.into())
     }
@@ -40,7 +44,8 @@ fn compile(sockets: Sockets, keep_session: bool) -> Result<BpfProgram, BackendEr
     let argument = |index, test, value: i32| {
         SeccompCondition::new(index, Dword, test, value.unsigned_abs().into())
     };
-    // A call with no rules is always refused. io_uring can open sockets unseen by this filter.
+    // A system call with an empty list of rules is always refused. io_uring is refused because it
+    // can open sockets without going through this filter.
     let always =
         [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
     let mut refused: BTreeMap<i64, Vec<SeccompRule>> = always.map(|call| (call, Vec::new())).into();
@@ -54,7 +59,8 @@ fn compile(sockets: Sockets, keep_session: bool) -> Result<BpfProgram, BackendEr
         let rules =
             if sockets == Sockets::None { Vec::new() } else { vec![SeccompRule::new(other?)?] };
         refused.insert(libc::SYS_socket, rules);
-        // One end of a datagram pair can still send to any path.
+        // Refuse datagram socket pairs too, because either end can still send to any Unix socket by
+        // its path.
         let of_type =
             |kind| SeccompRule::new(vec![argument(1, SeccompCmpOp::MaskedEq(SOCKET_TYPE), kind)?]);
         refused.insert(

@@ -1,5 +1,6 @@
-//! WASI 0.2, backed by the same grants as `wit/host`. Toolchains import it whether or not the code
-//! uses it, so importing it needs no grant: without one there is just nothing there.
+//! WASI 0.2, backed by the same grants as `wit/host`. Toolchains import WASI whether or not the
+//! code uses it, so importing it needs no grant. A guest without grants simply sees no files,
+//! environment variables or network.
 
 mod outgoing;
 mod output;
@@ -21,17 +22,19 @@ use super::{
 use crate::wasm::Guest;
 use cordis_kernel::{Error, Result};
 
-/// The most that one write to standard output or to a request may hold.
+/// The most bytes that one write to standard output or to a request body may contain.
 const MAX_WRITE: usize = 64 << 10;
 
 pub(super) struct Wasi {
     ctx: WasiCtx,
     http: WasiHttpCtx,
-    /// Apart from the guest's, and much smaller, as each object here can hold a file or a buffer.
+    /// The table of WASI resources. It is separate from the guest's main table and has a much lower
+    /// limit, because each resource here can hold a file or a buffer.
     table: ResourceTable,
     /// The folders that the guest may write to.
     writable: Vec<PathBuf>,
-    /// Open from its first WASI call until it has no task running and no file stream left.
+    /// The Git guard and the trust window that cover the guest's writes. They are opened by a WASI
+    /// call, and closed once the guest has no running task and no open output stream to a file.
     window: Option<(Guard, Window)>,
     output: Output,
     outgoing: Outgoing,
@@ -54,12 +57,12 @@ impl Wasi {
                 ctx.env(name, value);
             }
         }
-        // WASI has no way to hide part of a folder.
+        // Leave out grants with `hideSecrets`, because WASI cannot hide part of a folder.
         let folders = granted.fs.iter().filter(|grant| !grant.hide_secrets);
         for grant in folders.clone() {
             let perms =
                 if grant.access == Access::Write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
-            // A folder in the workspace also answers to its relative path.
+            // A folder inside the workspace is also preopened under its relative path.
             let relative = grant.path.path.strip_prefix(&granted.machine.workspace).ok();
             let relative = relative.map(|path| format!("./{}", path.display()));
             for name in [grant.path.path.display().to_string()].into_iter().chain(relative) {
@@ -83,14 +86,17 @@ impl Wasi {
         })
     }
 
-    /// The guest has no task running. A write that it began can still be going on in a stream.
+    /// Called when the guest has no running task. Closes the window, unless an open stream may
+    /// still be finishing a write that the guest began.
     pub fn rest(&mut self) {
-        // If it is over its allowance, its next write says so.
+        // Ignore the error. If the guest is over its log limit, its next write reports that.
         let _ = self.output.finish();
         if self.window.is_some() {
             let streams =
                 self.table.iter_mut().filter(|object| object.is::<DynOutputStream>()).count();
-            // Three clones are not streams: ours, and the two that the context makes them from.
+            // Keep the window open if any stream is not standard output or standard error. Each of
+            // those streams is a clone of `output`. Three more clones are not streams:
+            // `self.output`, and the two that the WASI context holds.
             if streams + 3 <= self.output.clones() {
                 self.window = None;
             }
@@ -113,7 +119,8 @@ impl WasiView for Sandbox {
             match opened.and_then(|window| Ok((Guard::begin(machine, area)?, window))) {
                 Ok(opened) => *window = Some(opened),
                 Err(error) => {
-                    // Without its handles the guest can write nothing in the moment that it has left.
+                    // Writes cannot be guarded, so crash the guest. Drop its handles as well, so
+                    // that it cannot write anything before the crash takes effect.
                     *table = ResourceTable::new();
                     table.set_max_capacity(0);
                     self.guest.scope.crash(Error::Failed(error.to_string()));

@@ -85,7 +85,8 @@ impl Outgoing {
     fn refuse(&self, error: Error) -> HttpError {
         match error {
             Error::Denied(refusal) => {
-                // WASI's error has no room for the lines that would grant the request.
+                // WASI's error cannot carry a message, so log the refusal, which names the missing
+                // grant.
                 let _ = self.log.print(&refusal);
                 HttpError::HttpRequestDenied
             }

@@ -19,7 +19,8 @@ use super::MAX_WRITE;
 use crate::wasm::Log;
 use cordis_kernel::Result;
 
-/// Each stream that the guest opens is a clone.
+/// The destination of a guest's standard output and standard error. Each stream that the guest
+/// opens is a clone of this value.
 #[derive(Clone)]
 pub(super) struct Output(Arc<Lines>);
 
@@ -37,7 +38,7 @@ impl Output {
         Arc::strong_count(&self.0)
     }
 
-    /// Logs a line that has no end yet.
+    /// Logs any buffered text that does not end in a line break yet.
     pub fn finish(&self) -> Result<()> {
         self.print(b"\n")
     }
