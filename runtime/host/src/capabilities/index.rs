@@ -136,8 +136,8 @@ impl Index {
 }
 
 impl Tree {
-    /// Lists up to `limit` folders, a level at a time. It enters the subfolders that `descend` accepts,
-    /// and follows no link.
+    /// Lists up to `limit` folders, breadth first. It enters only the subfolders that `descend`
+    /// accepts, and does not follow links.
     fn walk(
         &self,
         root: &Path,

@@ -21,7 +21,8 @@ use crate::{
 };
 use cordis_kernel::{Result, Wait};
 
-/// The user's terminal, or whatever stands in for it. `wit/host` describes what plugins expect of it.
+/// The user's terminal, or a substitute for it. `wit/host` describes the behaviour that plugins
+/// expect.
 pub trait Terminal: Send + Sync {
     /// Whether a person is typing the input.
     fn is_interactive(&self) -> bool;
