@@ -1,7 +1,7 @@
 //! Brings each approval and each question back to the client whose request led to it.
 //!
-//! That request runs as an [`ClientRequest`], in a realm of its own. What is asked in any other realm is
-//! left for another front end.
+//! Each request runs as a [`ClientRequest`], in a realm of its own. Approvals and questions that
+//! come from any other realm are left for another front end to answer.
 
 use std::{
     collections::HashMap,
@@ -19,7 +19,7 @@ use utoipa::ToSchema;
 
 use cordis_kernel::{Call, Entered, Result, Scope, Wait};
 
-/// After the rules, which answer without asking, and before the chat.
+/// The listeners run after the rules, which answer without asking the user, and before the chat.
 const PRIORITY: i32 = 1;
 
 /// A call that runs only if the user says yes.
@@ -69,16 +69,17 @@ pub enum Ask {
     Question(Question),
 }
 
-/// Dropping it refuses an approval, and leaves a question unanswered.
+/// An approval or a question that awaits its answer. Dropping this value refuses the approval, or
+/// leaves the question unanswered.
 pub struct Asked {
     pub ask: Ask,
-    /// Takes the answer of the event. It closes if the call is cancelled.
+    /// Sends the answer to the event that asked. The channel closes if the call is cancelled.
     pub answer: oneshot::Sender<Value>,
 }
 
 pub struct Approvals {
     scope: Scope,
-    /// By realm.
+    /// The client requests in progress, keyed by the name of their realm.
     open: Mutex<HashMap<Arc<str>, Open>>,
     opened: AtomicU64,
 }
@@ -104,7 +105,8 @@ impl Approvals {
         Ok(approvals)
     }
 
-    /// Begins an errand, and returns what is asked in the course of it.
+    /// Begins a client request. Also returns a receiver for the approvals and questions that come
+    /// up while the request runs.
     pub fn begin(
         self: &Arc<Self>,
         topic: &str,
@@ -118,7 +120,7 @@ impl Approvals {
         Ok((ClientRequest { call, approvals: self.clone() }, asks))
     }
 
-    /// Cancels the errands that were begun with this `topic`.
+    /// Cancels the client requests that were begun with this `topic`.
     pub fn cancel(&self, topic: &str) {
         self.open
             .lock()
@@ -152,7 +154,8 @@ impl Approvals {
 }
 
 impl Asked {
-    /// With `yes`, approves a call that has no warning. Returns all else.
+    /// If `yes` is set and this is an approval with no warning, approves it and returns None.
+    /// Otherwise returns `self`, which still needs an answer.
     pub fn unless(self, yes: bool) -> Option<Self> {
         if yes && matches!(self.ask, Ask::Approval(Approval { warning: None, .. })) {
             let _ = self.answer.send(true.into());
@@ -163,7 +166,7 @@ impl Asked {
 }
 
 impl ClientRequest {
-    /// What to do the work in.
+    /// The call in which to do the request's work, so that its approvals come back to this client.
     pub fn call(&self) -> &Call {
         &self.call
     }

@@ -1,4 +1,5 @@
-//! `expose: tools`, which makes a tool of each function of a component that knows nothing of us.
+//! Implements `expose: tools`, which turns each function that a component exports into a tool. The
+//! component does not need to know anything about this runtime.
 
 use std::sync::Arc;
 

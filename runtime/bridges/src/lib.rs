@@ -1,8 +1,9 @@
-//! The built-in plugins that join the harness to other programs. They are native because they sit on
-//! a protocol's own SDK. Each is an entry with grants, and calls the same services as the chat.
+//! The built-in plugins that connect the harness to other programs. They are native code because
+//! they use each protocol's own SDK. Each is a config entry with grants, and calls the same
+//! services as the chat.
 //!
-//! A server injects nothing, and finds each provider as it calls. So a reload of the agent does not
-//! cost it its connections.
+//! The servers inject no services. They look up the provider on each call instead, so reloading the
+//! agent does not restart them or drop their connections.
 
 mod approvals;
 pub mod expose;

@@ -27,7 +27,7 @@ use utoipa::ToSchema;
 use cordis_host::capabilities::{Machine, write_private};
 use cordis_kernel::{self as kernel, Error, Scope};
 
-/// In bytes.
+/// The largest request body that is accepted, in bytes.
 pub const MAX_BODY: usize = 4 << 20;
 /// Tried first where the config names no port.
 const USUAL_PORT: u16 = 7130;
@@ -53,7 +53,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// The schema of these keys, and of a server's `own`.
+    /// Adds the keys that every server has to the server's `own` properties, and returns the schema
+    /// for the whole config.
     pub fn schema(mut own: Value) -> Value {
         own["port"] = json!({ "type": "integer", "minimum": 0, "maximum": u16::MAX });
         own["tokenEnv"] = json!({ "type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$", "default": "CORDIS_TOKEN" });
@@ -61,7 +62,7 @@ impl Config {
         json!({ "type": "object", "properties": own, "additionalProperties": false })
     }
 
-    /// Keeps the token's variable from every plugin and command.
+    /// Hides the environment variable that holds the token from every plugin and command.
     pub fn guard_token(&self, machine: &Machine) {
         machine.keep_secret(&self.token_env);
     }
@@ -102,7 +103,8 @@ impl IntoResponse for Problem {
     }
 }
 
-/// What a restart keeps, so that open pages and clients go on working.
+/// The port and token, which are kept across a restart of the plugin so that open pages and clients
+/// go on working.
 #[derive(Serialize, Deserialize)]
 struct Kept {
     port: u16,
@@ -112,14 +114,14 @@ struct Kept {
 pub struct LocalServer {
     listener: TcpListener,
     keys: Arc<Keys>,
-    /// Where it listens, and the token or where to find that.
+    /// The address to show at start-up, with either the token or where to find the token.
     url: String,
 }
 
 struct Keys {
     token: String,
-    /// A module that imports another cannot pass a token along, so the page's files are under a
-    /// path that is made from it.
+    /// The path prefix of the page's files, derived from the token. A JavaScript module cannot send
+    /// a token when it imports another module, so this secret path takes the token's place.
     files: String,
 }
 
@@ -154,7 +156,8 @@ impl LocalServer {
             None if io::stderr().is_terminal() => {
                 (format!("http://{address}{path}?token={own}"), own)
             }
-            // The output may be going to a file that tools can read.
+            // Store the token instead of printing it, because the output may be redirected to a
+            // file that tools can read.
             None => {
                 let file = store_token(scope, machine, address.port(), &own)?;
                 (format!("http://{address}{path} with the token in {}", file.display()), own)
@@ -164,7 +167,7 @@ impl LocalServer {
         Ok(Self { listener, keys: Arc::new(Keys { token, files }), url })
     }
 
-    /// The path under which a request needs no other token.
+    /// The secret path prefix of the page's files. Requests under it need no token.
     pub fn files(&self) -> &str {
         &self.keys.files
     }
@@ -186,7 +189,7 @@ impl LocalServer {
     }
 }
 
-/// Writes `token` to a file that only the user can read, and that goes when the server stops.
+/// Writes `token` to a file that only the user can read. The file is deleted when the server stops.
 fn store_token(
     scope: &Scope,
     machine: &Machine,
@@ -237,7 +240,7 @@ impl Keys {
                 .map(|value: &HeaderValue| value.to_str().unwrap_or_default())
         };
         let host = text(header::HOST).unwrap_or_default();
-        // Any port will do, as a tunnel may have changed it.
+        // The port is not checked, because a client behind a tunnel may use a different one.
         let is_loopback = |name: Authority| {
             matches!(&*name.host().to_lowercase(), "127.0.0.1" | "localhost" | "[::1]")
         };

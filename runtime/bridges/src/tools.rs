@@ -36,8 +36,8 @@ pub async fn execute(call: &Call, name: &str, arguments: String) -> Result<Outco
     TOOLS.call(call, "execute", [wanted.into(), Value::Null.into()]).await
 }
 
-/// Finishes a call for a client that cannot be asked. If it fails for want of an approval that `yes`
-/// does not give, its result is `denial`.
+/// Runs a tool call for a client that cannot show approvals or questions. If the call fails because
+/// it needed an approval that `yes` does not cover, the result's text is `denial`.
 pub async fn unattended(
     work: impl Future<Output = Result<Outcome>>,
     mut asks: mpsc::UnboundedReceiver<Asked>,

@@ -1,6 +1,6 @@
-//! The tool calls of one reply. Safe tools that follow each other run at once, and any other runs
-//! alone. Only the bodies overlap: policies see the calls, and the log gets the results, in the
-//! model's order.
+//! Runs the tool calls of one reply. Consecutive calls to safe tools run concurrently, and any
+//! other call runs alone. Only the tool bodies overlap: policies see the calls, and the log
+//! receives the results, in the order that the model gave.
 
 use std::{cell::Cell, mem, rc::Rc};
 
@@ -17,7 +17,7 @@ use futures::{
 
 use crate::{CONFIG, go_on};
 
-/// One call's place in a line. The next may pass once this is dropped.
+/// One call's position in a queue. The next call may proceed once this ticket is dropped.
 struct QueueTicket {
     ahead: Shared<Receiver<()>>,
     _held: Sender<()>,
@@ -56,9 +56,11 @@ async fn one(
         let (session, start, unsynced) = (session.to_owned(), start.clone(), unsynced.clone());
         let ahead = finish.ahead.clone();
         callback(async move |stage: String, _| {
-            // The next call goes to its policies once this one is past them.
+            // Dropping `start` lets the next call begin its policy checks, now that this call has
+            // finished its own.
             if stage == "run" {
-                // Nothing happens in the world before it is on disk, with its approval.
+                // Sync the log first, so that a tool has no side effect until its call and its
+                // approval are on disk.
                 let synced = sessions::sync(session.clone()).await;
                 synced.inspect_err(|error| unsynced.set(Some(error.clone())))?;
                 start.take();

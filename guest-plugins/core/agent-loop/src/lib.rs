@@ -27,7 +27,7 @@ cordis_sdk::plugin!(apply, {
 });
 provide!(agent_loop, Loop);
 
-/// How long a cancelled turn waits for its tools and its model to give up, before it leaves them.
+/// How long a cancelled turn waits for its tools and its model to stop before it abandons them.
 const GRACE_MS: u32 = 40;
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -79,7 +79,8 @@ impl provide::agent_loop::Guest for Loop {
     }
 }
 
-/// Whatever this leaves open, `end-turn` closes.
+/// Runs the steps of one turn. It may return with a step or a tool call still open in the log,
+/// because `end-turn` closes those.
 async fn steps(session: &str, turn: u32, text: String) -> Result<TurnEnd> {
     let mut messages = vec![Said::user(text)];
     for step in 1..=CONFIG.get().max_steps {

@@ -1,5 +1,5 @@
-//! Which tools a request offers. Descriptions that fill the model's window would fail every request,
-//! and compaction cannot shorten them.
+//! Chooses which tools a request offers. If tool descriptions filled the model's context window,
+//! every request would fail, and compaction cannot shorten them.
 
 use std::{
     cell::RefCell,
@@ -14,11 +14,12 @@ use cordis_sdk::{
 
 /// JSON is dense, so a token is taken to be this many bytes.
 const BYTES_PER_TOKEN: u64 = 3;
-/// The tools may always take this much, so that a small window does not lose the built-in ones.
+/// The smallest budget for tool definitions, so that a model with a small context window still gets
+/// the built-in tools.
 const MIN_BYTES: u64 = 16 << 10;
 
 thread_local! {
-    /// The entries that the user has been told about.
+    /// The entries whose tools were left out and that the user has already been warned about.
     static WARNED: RefCell<BTreeSet<String>> = RefCell::default();
 }
 
@@ -26,8 +27,8 @@ fn bytes(tool: &Tool) -> u64 {
     (tool.name.len() + tool.description.len() + tool.parameters.len()) as u64
 }
 
-/// Leaves out the tools of one plugin after another, the largest first, until the rest take at most
-/// half of what `model` has room for.
+/// Drops tools a whole plugin at a time, largest plugin first, until the rest fit in half of the
+/// input space of `model`, or in `MIN_BYTES` if that is more.
 pub async fn fitting(mut tools: Vec<Tool>, model: &Model) -> Result<Vec<Tool>> {
     let room = u64::from(model.context_window.saturating_sub(model.max_output));
     let (budget, mut total) =

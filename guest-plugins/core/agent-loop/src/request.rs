@@ -1,4 +1,4 @@
-//! One step's request, sent again for as long as a listener asks for that.
+//! Sends one step's request to the model, and retries after an error as long as a listener says to.
 
 use cordis_sdk::{
     Error, Result, events,
@@ -12,11 +12,11 @@ use serde_json::value::RawValue;
 
 use crate::{go_on, offer, stream};
 
-/// Returns the reply, and the tools that there were to call.
+/// Returns the model's reply, and the tools that the request offered.
 pub async fn ask(session: &str, turn: u32) -> Result<(Reply, Vec<Tool>)> {
     let mut earlier = Vec::new();
     loop {
-        // Tools and sections may still be arriving.
+        // Wait for plugins that are still starting, as they may add tools or prompt sections.
         lifecycle::settled().await;
         let model =
             llm::models().await?.into_iter().next().ok_or(Error::failed("there is no model"))?;
@@ -25,7 +25,8 @@ pub async fn ask(session: &str, turn: u32) -> Result<(Reply, Vec<Tool>)> {
             AgentRequest { session: session.into(), turn, header: header(model, &tools).await? };
         let AgentRequest { header, .. } = events::waterfall(request).await?;
         go_on()?;
-        // The request is read back from the log, so nothing can be in it that is not on disk.
+        // Build the request from the log, so that the model sees nothing that has not been
+        // recorded.
         let request =
             sessions::request(session.into(), serde_json::to_string(&header)?, None).await?;
         let error = match stream::chat(session, request).await? {

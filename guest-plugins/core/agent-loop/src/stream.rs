@@ -20,7 +20,7 @@ pub async fn chat(session: &str, request: String) -> Result<Result<Reply, Failur
     let ((sender, chunks), (finished, mut finish)) = (mpsc::unbounded(), oneshot::channel::<()>());
     let sink = sender.clone();
     let on_chunk = callback(async move |chunk: Chunk, _| {
-        // It fails only once the reply is over.
+        // Sending fails only after the reply has ended, when the chunk is no longer needed.
         let _ = sink.unbounded_send(chunk);
         Ok(())
     });

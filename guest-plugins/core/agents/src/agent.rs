@@ -1,5 +1,5 @@
-//! One conversation's queue of turns, and its inbox. Both are notes in the log, so a message that has
-//! been accepted reaches a later turn even after a restart.
+//! One conversation's queue of turns, and its inbox of messages for the next step. Both are stored
+//! as notes in the log, so an accepted message reaches a later turn even after a restart.
 
 use std::cell::{Cell, RefCell};
 
@@ -17,12 +17,13 @@ use serde::{Deserialize, Serialize};
 pub struct Agent {
     pub session: String,
     is_open: Cell<bool>,
-    /// Ends when the last turn that was asked for does.
+    /// Resolves when the most recently queued turn ends.
     last: Cell<Option<Receiver<()>>>,
     phase: Cell<Phase>,
     /// The ids of the follow-ups whose callers are still waiting for their turns.
     queued: RefCell<Vec<u32>>,
-    /// Held to work on the notes. True once they are known to hold nothing for the next step.
+    /// The lock to hold while reading or changing the notes. Its value is true when the notes are
+    /// known to hold nothing for the next step, which saves reading them.
     is_empty: Mutex<bool>,
 }
 
@@ -30,7 +31,7 @@ pub struct Agent {
 enum Phase {
     Idle,
     Running,
-    /// The turn has looked in its inbox for the last time.
+    /// The turn has checked its inbox for the last time, and accepts no more steering.
     Stopping,
 }
 
@@ -41,7 +42,7 @@ struct FollowUp {
     content: String,
 }
 
-/// The head of the queue. The next turn begins when this is dropped.
+/// Held by the turn that is running. The next turn in the queue begins when this is dropped.
 pub struct Turn<'a> {
     agent: &'a Agent,
     _held: Sender<()>,
@@ -90,7 +91,8 @@ impl Agent {
         sessions::close(self.session.clone()).await.inspect(|()| self.is_open.set(false))
     }
 
-    /// What to wait for, if anything, and what the next in the queue will wait for.
+    /// Joins the queue. Returns a receiver that resolves when the turn ahead ends (None if there is
+    /// no such turn), and a sender to drop when the caller's own turn ends.
     fn join_queue(&self) -> (Option<Receiver<()>>, Sender<()>) {
         let (held, behind) = oneshot::channel();
         let mut ahead = self.last.replace(Some(behind));
@@ -98,8 +100,8 @@ impl Agent {
         (ahead, held)
     }
 
-    /// Waits for the turn of `text`. Returns None if `is_cancelled` by then. A text that had to wait
-    /// then stays in the log, and joins the next turn.
+    /// Queues `text` and waits until its turn can start. Returns None if `is_cancelled` is true by
+    /// then. In that case a text that had to wait stays in the log, and is added to the next turn.
     pub async fn wait_for_turn(
         &self,
         text: &str,
@@ -120,7 +122,8 @@ impl Agent {
         Ok(Some(Turn { agent: self, _held }).filter(|_| !is_cancelled()))
     }
 
-    /// Keeps the follow-ups that are waiting from joining a later turn if they are cancelled.
+    /// Clears the stored follow-ups, so that they are not added to a later turn if their own turns
+    /// are cancelled.
     pub async fn forget_queue(&self) -> Result<()> {
         if self.is_open() { self.edit_queue(Vec::clear).await } else { Ok(()) }
     }
@@ -143,7 +146,8 @@ impl Agent {
         set_note(&self.session, &key, &Some(queue).filter(|queue| !queue.is_empty())).await
     }
 
-    /// Returns false if no turn would take it.
+    /// Adds a message to the running turn. Returns false if no turn is running or the turn is
+    /// already stopping.
     pub async fn steer(&self, said: Said) -> Result<bool> {
         let mut is_empty = self.is_empty.lock().await;
         if self.phase.get() != Phase::Running {
@@ -156,8 +160,8 @@ impl Agent {
         self.post(&mut *self.is_empty.lock().await, messages).await
     }
 
-    /// Empties the inbox for a step that is starting. The follow-ups that nobody waits for any more
-    /// come with it.
+    /// Takes all messages from the inbox for a step that is starting. Also takes the queued
+    /// follow-ups whose callers are no longer waiting.
     pub async fn claim(&self) -> Result<Vec<Said>> {
         let mut is_empty = self.is_empty.lock().await;
         if self.phase.get() == Phase::Stopping {
@@ -180,7 +184,8 @@ impl Agent {
         Ok(waiting)
     }
 
-    /// Whether the user has said more. If not, the turn takes no more.
+    /// Whether the inbox holds a message from the user. If it does not, the turn moves to
+    /// `Stopping` and accepts no more steering.
     pub async fn is_steered(&self) -> Result<bool> {
         let is_empty = self.is_empty.lock().await;
         let steered = self.waiting(*is_empty).await?.iter().any(|said| said.source.is_none());
@@ -201,7 +206,8 @@ impl Agent {
         if is_empty { Ok(Vec::new()) } else { note(&self.session, &self.key()).await }
     }
 
-    /// It has the id in it, so that a fork does not take the messages too.
+    /// The key of the inbox note. It includes the conversation's id, so that a fork, which copies
+    /// the notes, does not inherit the waiting messages.
     fn key(&self) -> String {
         format!("inbox/{}", self.session)
     }

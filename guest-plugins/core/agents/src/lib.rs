@@ -1,5 +1,6 @@
-//! The registry of live conversations. It queues their turns, runs each in its preset's realm, and
-//! feeds their inboxes to the loop, which knows none of this.
+//! The registry of live conversations. It queues their turns, runs each turn in the realm of the
+//! conversation's preset, and adds inbox messages to each step. The agent loop itself knows nothing
+//! about queues, presets or inboxes.
 
 mod agent;
 mod live;
@@ -30,12 +31,13 @@ cordis_sdk::plugin!(apply, {
 provide!(agents, Agents);
 
 async fn apply(_: NoConfig) -> Result<()> {
-    // First, so that policies see what the inbox adds.
+    // Listen first, so that policies also see the messages that are added from the inbox.
     let first = Listen { priority: priority::FIRST, ..Listen::default() };
     first.clone().intercept(async |mut step: PreStep, next| {
         let Some(agent) = find(&step.session) else { return next.run(&step).await };
         let claimed = agent.claim().await?;
-        // What was left from before comes first, and the turn's own text last.
+        // In the first step, messages left from earlier go before the turn's own text. In later
+        // steps, inbox messages go last.
         let at = if step.step == 1 { 0 } else { step.messages.len() };
         step.messages.splice(at..at, claimed.clone());
         let settled = next.run(&step).await;
@@ -56,7 +58,8 @@ fn presets() -> Vec<String> {
     lifecycle::bound_realms().into_iter().filter_map(name).collect()
 }
 
-/// A preset may hold policies, so a conversation does not run without its own.
+/// Returns the realm of `preset`, or fails if no entry is in that realm. A preset may include
+/// policies, so a conversation must not run when its preset is missing.
 fn realm_of(preset: &str) -> Result<String> {
     let known = presets();
     if !known.iter().any(|name| name == preset) {

@@ -8,8 +8,8 @@ thread_local! {
     static LIVE: RefCell<BTreeMap<String, Rc<Agent>>> = RefCell::default();
 }
 
-/// Keeps an agent in the registry. A closed one leaves it only when its last handle is dropped, so
-/// that all calls for one conversation share one queue and one inbox.
+/// Keeps an agent in the registry. A closed agent is removed only when its last handle is dropped,
+/// so that all calls for one conversation share one queue and one inbox.
 pub struct Handle(Rc<Agent>);
 
 pub fn find(session: &str) -> Option<Handle> {

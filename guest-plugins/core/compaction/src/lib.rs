@@ -1,5 +1,5 @@
-//! Keeps a conversation within its model's window. It only adds events that say what the model no
-//! longer sees, so the log keeps everything.
+//! Keeps a conversation within its model's context window. Nothing is deleted from the log:
+//! compaction only appends events that say what the model no longer sees.
 
 mod outline;
 mod pass;
@@ -51,7 +51,8 @@ thread_local! {
 
 async fn apply(config: Config) -> Result<()> {
     THRESHOLD.set(config.threshold);
-    // First, so that it sees the header that all the others have settled on.
+    // Listen first, so that `next` returns the final header, after every other listener has changed
+    // it.
     let first = Listen { priority: priority::FIRST, ..Listen::default() };
     first.intercept(async |request: AgentRequest, next| {
         let (session, turn) = (request.session.clone(), request.turn);
@@ -75,7 +76,8 @@ async fn apply(config: Config) -> Result<()> {
     Ok(())
 }
 
-/// The request may fit after all, so a failure here does not end the turn.
+/// Turns a failure to shorten the conversation into a warning, unless the turn was cancelled. The
+/// request may still fit, so the failure should not end the turn.
 fn spared(shortened: Result<bool>) -> Result<bool> {
     match shortened {
         Err(error) if !context::is_cancelled() => {
@@ -86,7 +88,7 @@ fn spared(shortened: Result<bool>) -> Result<bool> {
     }
 }
 
-/// The bytes of the next request, and how many it may have.
+/// Returns the size of the next request and the largest size allowed, both in bytes.
 async fn measure(session: &str, header: &Header) -> Result<(usize, usize)> {
     let (size, models) = (sessions::size(session.into()).await?, llm::models().await?);
     let model = models.iter().find(|model| model.provider == header.provider).or(models.first());
@@ -96,8 +98,9 @@ async fn measure(session: &str, header: &Header) -> Result<(usize, usize)> {
     Ok((size.bytes as usize, (room * bytes_per_token(&size)) as usize))
 }
 
-/// What the provider has counted is known, and the rest is taken for dense text. Prose has about
-/// four bytes to a token, so a count that gives more is not believed.
+/// Estimates the bytes per token of a request. It uses the provider's token count for the part that
+/// has been counted, and assumes three bytes per token for the rest. The result is capped at four,
+/// which is typical of prose.
 fn bytes_per_token(&RequestSize { bytes, sample }: &RequestSize) -> f64 {
     let (counted, tokens) = sample.unwrap_or_default();
     let tokens = tokens as f64 + bytes.saturating_sub(counted) as f64 / 3.;

@@ -11,7 +11,7 @@ pub struct Outline {
     pub header: Header,
     header_bytes: usize,
     items: Vec<Item>,
-    /// Whether the first message stands for earlier ones.
+    /// Whether the first message is a summary of earlier messages.
     pub summarised: bool,
 }
 
@@ -51,7 +51,7 @@ impl Outline {
         self.items.len()
     }
 
-    /// Of a request with the first `count` messages.
+    /// The size in bytes of a request that holds the header and the first `count` messages.
     pub fn bytes(&self, count: usize) -> usize {
         self.header_bytes + self.items[..count].iter().map(|item| item.bytes).sum::<usize>()
     }
@@ -61,7 +61,9 @@ impl Outline {
         self.items[..count].iter().filter_map(|item| item.result)
     }
 
-    /// Each count of messages that parts no call from its result, with the bytes of its request.
+    /// The points at which the conversation can be cut without separating a tool call from its
+    /// result. Each is a number of leading messages, with the size in bytes of a request that holds
+    /// them.
     pub fn cuts(&self) -> Vec<(usize, usize)> {
         let (mut cuts, mut bytes) = (Vec::new(), self.header_bytes);
         for (count, item) in self.items.iter().enumerate() {
@@ -72,7 +74,8 @@ impl Outline {
         cuts
     }
 
-    /// How many messages come before the last `bytes`. The last reply or question always stays.
+    /// How many leading messages to cut so that the rest take at most `bytes`. The last assistant
+    /// or user message is never cut, even if it is larger.
     pub fn before_last(&self, bytes: usize) -> usize {
         let (mut cuts, total) = (self.cuts(), self.bytes(self.len()));
         cuts.pop();

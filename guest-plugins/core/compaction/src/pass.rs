@@ -1,4 +1,5 @@
-//! One shortening of one conversation: prune old results, and summarise if that is not enough.
+//! One compaction pass over a conversation. It prunes old tool results, and summarises old messages
+//! if that is not enough.
 
 use cordis_sdk::{
     Result, fail,
@@ -22,35 +23,38 @@ const PREFACE: &str = "The start of this conversation has been replaced by this 
 pub struct Pass {
     session: String,
     turn: u32,
-    /// The summary is asked for under the conversation's own, so that the provider's cache hits.
+    /// The header for summary requests. It is the conversation's own header, so that the provider's
+    /// prompt cache is hit.
     pub header: Header,
     outline: Outline,
     changed: bool,
 }
 
 impl Pass {
-    /// With no `header`, the last on record is used.
+    /// If `header` is None, the last header in the log is used.
     pub async fn new(session: &str, turn: u32, header: Option<Header>) -> Result<Self> {
         let outline = Outline::of(session).await?;
         let header = header.unwrap_or_else(|| outline.header.clone());
         Ok(Self { session: session.into(), turn, header, outline, changed: false })
     }
 
-    /// Gets well under `room` bytes, so that this is not needed again at once. Returns whether
-    /// anything changed.
+    /// Shortens the conversation to well under `room` bytes, so that another pass is not needed
+    /// soon. Returns whether anything changed.
     pub async fn fit(self, room: usize) -> Result<bool> {
         let free = room.saturating_sub(self.outline.bytes(0));
         self.reduce(room, room, (free / 5).max(SHORT * 10)).await
     }
 
-    /// Like [`Pass::fit`], after the provider has refused the request. The window is smaller than
-    /// was thought, and nothing says by how much.
+    /// Like [`Pass::fit`], but for use after the provider has refused a request as too long. The
+    /// real limit is unknown, so this aims for at most three quarters of the refused messages'
+    /// size.
     pub async fn shrink(self, room: usize) -> Result<bool> {
         let (fixed, refused) = (self.outline.bytes(0), self.bytes());
         self.reduce(room.min(fixed + (refused - fixed) * 3 / 4), room.min(refused), 0).await
     }
 
-    /// A request for a summary may have `asked` bytes, and is made only to replace over `worth`.
+    /// Shortens the conversation to fit in `room` bytes. Each summary request may take up to
+    /// `asked` bytes. A summary is requested only if it would replace more than `worth` bytes.
     async fn reduce(mut self, room: usize, asked: usize, worth: usize) -> Result<bool> {
         let fixed = self.outline.bytes(0);
         let free = room.saturating_sub(fixed);
@@ -60,7 +64,8 @@ impl Pass {
         if self.bytes() > fixed + free * 3 / 4 && self.outline.bytes(old) - fixed > worth {
             self.summarise(old, asked).await?;
         }
-        // What is left is recent, and so goes only if it cannot fit: the longest results first.
+        // The remaining results are recent, so they are pruned only while the request still does
+        // not fit, longest first.
         while self.bytes() > room
             && let Some(longest) = self.outline.results(self.outline.len()).max()
             && longest > (free / 20).max(SHORT)
@@ -86,7 +91,8 @@ impl Pass {
         Ok(())
     }
 
-    /// If the first `count` messages do not fit in one request, each summary is part of the next.
+    /// Summarises the first `count` messages. If they do not fit in one request, they are
+    /// summarised in parts, and each request includes the summary so far.
     async fn summarise(&mut self, mut count: usize, mut room: usize) -> Result<()> {
         loop {
             let done = usize::from(self.outline.summarised);
@@ -106,7 +112,8 @@ impl Pass {
         }
     }
 
-    /// The summary of `count` messages, or none if the model cannot take them.
+    /// Asks the model to summarise the first `count` messages. Returns None if they are too long
+    /// for it.
     async fn ask(&self, count: usize) -> Result<Option<Summary>> {
         let (session, turn) = (self.session.clone(), self.turn);
         let (mut header, mut earlier) = (self.header.clone(), Vec::new());

@@ -1,5 +1,5 @@
-//! Gives the model the project's AGENTS.md: the top one as a prompt section, and one in a folder
-//! below once a tool has touched a file there.
+//! Gives the model the project's AGENTS.md files. The top-level file becomes a prompt section. A
+//! file in a subfolder is added as a message once a tool has touched a file in that folder.
 
 use std::{collections::BTreeSet, path::Path, rc::Rc};
 
@@ -24,7 +24,7 @@ cordis_sdk::plugin!(apply, {
 const NAME: &str = "AGENTS.md";
 const MAX_BYTES: u32 = 64 << 10;
 
-/// The files below the top that a conversation could be told of.
+/// The AGENTS.md files in subfolders that apply to one conversation.
 #[derive(Default)]
 struct Nested {
     known: BTreeSet<String>,
@@ -45,7 +45,8 @@ async fn apply(_: NoConfig) -> Result<()> {
         Ok(())
     })?;
     events::intercept(async move |mut step: PreStep, next| {
-        // A change in the middle of a turn would cost it the provider's cache.
+        // Refresh only at the start of a top-level turn. Changing the prompt in the middle of a
+        // turn would invalidate the provider's prompt cache.
         if step.step == 1 && harness::lineage().len() == 1 {
             top.refresh().await?;
         }
@@ -91,7 +92,7 @@ impl Nested {
     }
 }
 
-/// A file that cannot be read is reported, and stops nothing.
+/// Reads an instructions file. If it cannot be read, logs a warning and returns None.
 async fn load(path: &str) -> Option<String> {
     let page = files::read(path.into(), FileRange::up_to(MAX_BYTES)).await;
     let page = page.inspect_err(|error| log!(Warn, "{}", error.message())).ok()??;

@@ -1,4 +1,5 @@
-//! Writes one log: its lock, and lines that are there whole or not at all.
+//! Writes one log file. It holds the file's lock, and ensures that a partly written line never
+//! counts as an event.
 
 use std::{
     cell::{Cell, RefCell},
@@ -23,13 +24,14 @@ const BLOCK: u32 = 4 << 20;
 pub struct LogFile {
     path: String,
     file: RefCell<Rc<File>>,
-    /// The length of its whole lines.
+    /// The length of the file in bytes, not counting a torn last line.
     size: Cell<u64>,
     tail: Cell<Tail>,
     unsynced: Cell<bool>,
 }
 
-/// What follows the last whole event. It is mended by the next write, so opening changes nothing.
+/// The state of the end of the file. A damaged end is repaired by the next write, so that merely
+/// opening a log does not change it.
 #[derive(Clone, Copy)]
 enum Tail {
     Clean,
@@ -50,7 +52,8 @@ impl LogFile {
         let log = Self::lock(path, Mode::Append).await?;
         Header::require(&log.file(), path).await?;
         let size = fs::stat(path.into()).await?.map_or(0, |metadata| metadata.size);
-        // The header has a line break, so one is found.
+        // Search backwards for the last line break. There is always one, as the header ends with
+        // one.
         let (mut start, mut last) = (size, Vec::new());
         while start > 0 {
             let from = start.saturating_sub(STRIDE);
@@ -94,7 +97,7 @@ impl LogFile {
             Tail::Unterminated => self.write("\n".into()).await?,
             Tail::Torn => self.file().truncate(self.size.get()).await?,
         }
-        // Until the write is known to be whole.
+        // Mark the tail as torn until the write succeeds, so that a failed write is repaired later.
         self.tail.set(Tail::Torn);
         self.write(lines.iter().flat_map(|line| [line, "\n"]).collect()).await?;
         self.tail.set(Tail::Clean);
@@ -116,13 +119,15 @@ impl LogFile {
         Ok(())
     }
 
-    /// The last sync. It runs even if nothing is new, as the log may have been deleted since.
+    /// Syncs the log for the last time. If the file has been deleted, it is stored again, even when
+    /// nothing has been written since the last sync.
     pub async fn close(&self) -> Result<()> {
         let is_deleted = fs::stat(self.path.clone()).await?.is_none();
         if is_deleted { self.store_again().await } else { self.sync().await }
     }
 
-    /// An open file takes writes even after it has been deleted or replaced, so its path is checked too.
+    /// Syncs the file, and checks that it is still at its path. Writes to an open file succeed even
+    /// after the file has been deleted or replaced, so a successful sync is not enough.
     async fn sync_and_verify(&self) -> Result<()> {
         let (file, size) = (self.file(), self.size.get());
         let (synced, found) = join(file.sync(), fs::stat(self.path.clone())).await;
@@ -137,7 +142,7 @@ impl LogFile {
         }
     }
 
-    /// Copies the open file to the path that it no longer has.
+    /// Recreates a deleted log at its path, by copying from the file handle that is still open.
     async fn store_again(&self) -> Result<()> {
         let (old, new) = (self.file(), Self::lock(&self.path, Mode::Create).await?.file());
         for offset in (0..self.size.get()).step_by(BLOCK as usize) {

@@ -28,7 +28,8 @@ impl Header {
         Self { format: FORMAT.into(), version: VERSION, id, created_at, workspace, parent }
     }
 
-    /// The header of any version, and the length of its line.
+    /// Reads the header, whatever its version, and returns it with the length of its line. Returns
+    /// None if the file does not start with a header.
     pub async fn of(file: &File) -> Result<Option<(Self, u64)>> {
         let start = file.read(0, MAX_BYTES).await?;
         let Some(end) = start.iter().position(|&byte| byte == b'\n') else { return Ok(None) };

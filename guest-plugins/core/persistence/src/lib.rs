@@ -80,7 +80,8 @@ impl provide::log_store::Guest for Store {
     }
 
     async fn open(session: String) -> Result<()> {
-        // If `sessions` has restarted, the lock is still ours.
+        // Close the log first. If `sessions` has restarted, this plugin still has the file open and
+        // locked.
         Self::close(session.clone()).await?;
         let file = LogFile::open(&stored(&session).await?).await?;
         OPEN.with_borrow_mut(|open| open.insert(session, file.into()));

@@ -35,7 +35,7 @@ thread_local! {
 
 async fn apply(config: Config) -> Result<()> {
     PERSONA.set(config.persona);
-    // In place, since a restart would wait for every running turn.
+    // Apply config changes without restarting, since a restart would wait for every running turn.
     on_config(async |config: Config| Ok(PERSONA.set(config.persona))).map(drop)
 }
 

@@ -1,4 +1,4 @@
-//! The script's handlers as callbacks, and the effect that each was registered with.
+//! Wraps the script's handlers as callbacks, and tracks the effect that registered each one.
 
 use std::{cell::RefCell, collections::BTreeMap};
 

@@ -21,10 +21,11 @@ const MODULES: [(&str, &str); 6] = [
     ("./timers.js", include_str!("../js/timers.js")),
     ("./web.js", include_str!("../js/web.js")),
 ];
-/// Deeper recursion is a `RangeError`. It is well inside the guest's own stacks, which would trap.
+/// The QuickJS stack limit, in bytes. Deeper recursion throws a `RangeError`. The limit is well
+/// below the size of the guest's own stacks, because overflowing those would trap.
 const MAX_STACK: usize = 448 << 10;
 
-/// What a request comes to.
+/// The result of a request that the script made.
 #[derive(Default)]
 pub struct Reply {
     pub json: serde_json::Value,
@@ -55,7 +56,7 @@ thread_local! {
     static EXPORTS: RefCell<Option<Persistent<Object<'static>>>> = const { RefCell::new(None) };
 }
 
-/// The engine's modules can import each other, and a script nothing.
+/// A resolver that lets the engine's modules import each other, and lets a script import nothing.
 struct OwnModules;
 
 impl Resolver for OwnModules {
@@ -149,7 +150,8 @@ fn later<'js>(
     begun.map_err(|error| Exception::throw_message(&ctx, error.message()))
 }
 
-/// The place in a request means nothing to the script's author.
+/// Reports a bad argument. The line and column are removed from the message, because they refer to
+/// the request's JSON and not to the script.
 fn misuse(error: serde_json::Error) -> Error {
     Error::Failed(format!(
         "wrong argument: {}",
@@ -184,7 +186,7 @@ fn call<'js, R: FromJs<'js>>(
     exports.restore(ctx)?.get::<_, Function>(function)?.call(arguments)
 }
 
-/// Runs `work`, and then every job that it has led to.
+/// Runs `work` in the JavaScript context, and then runs all the promise jobs that it has queued.
 fn enter<R>(work: impl FnOnce(Ctx) -> rquickjs::Result<R>) -> Result<R> {
     let Some(context) = CONTEXT.with(|slot| slot.get().cloned()) else {
         fail!("the engine has not started")

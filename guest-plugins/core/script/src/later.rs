@@ -1,4 +1,4 @@
-//! The script's requests that it awaits.
+//! The asynchronous requests that a script can make.
 
 use cordis_sdk::{
     Error, Result, fail,
@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::{effects, engine::Reply, task};
 
-/// Of a file or a response, each of which is read whole.
+/// The size limit for a file or an HTTP response, both of which are read whole into memory.
 const MAX_BYTES: usize = 32 << 20;
 const IDLE_MS: u32 = 30_000;
 

@@ -1,7 +1,9 @@
-//! The JavaScript engine. Each script is an instance of this plugin, with a store, grants and limits
-//! of its own. The engine has no privilege: all that it does for a script is done under those.
+//! The JavaScript engine. Each script is an instance of this plugin, with its own store, grants and
+//! limits. The engine has no extra privileges: everything it does for a script is subject to that
+//! script's grants and limits.
 //!
-//! `js/` is what a script sees. It asks this side for whatever it cannot do itself.
+//! `js/` holds the API that a script sees. That code sends requests to the Rust side for whatever
+//! JavaScript cannot do itself.
 
 #![allow(unsafe_code, reason = "the generated exports, and the clock that QuickJS links to")]
 

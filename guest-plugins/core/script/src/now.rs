@@ -43,7 +43,8 @@ pub fn perform(request: Request, bytes: Option<Vec<u8>>) -> Result<Reply> {
             effects::keep(handler, scope().defer(&label, effects::to(handler))?)
         }
         Request::Realms {} => return Ok(context::realms().into()),
-        // The top level of a script runs once more, for its manifest.
+        // The top level of a script is also run to read its manifest. Drop log messages from that
+        // run, so that they do not appear twice.
         Request::Log { .. } if !task::is_running() => {}
         Request::Log { level, message } => {
             let level = match level.as_str() {

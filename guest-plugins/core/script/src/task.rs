@@ -1,9 +1,10 @@
 //! One call into the script, and all that it waits for.
 //!
-//! The host tells calls apart by the guest task that makes them, but JavaScript has one queue of
-//! jobs for all. So a request or a timer belongs to the call during which it was made, is awaited
-//! there, and resumes the script there. That is what carries a call's realms and its cancel signal
-//! across an `await`. What is left when the call returns goes on by itself.
+//! The host tells calls apart by the guest task that makes them, but JavaScript has a single job
+//! queue for all calls. So each request or timer belongs to the task of the call that created it.
+//! That task awaits it and then resumes the script, which preserves the call's realms and cancel
+//! signal across an `await`. Requests and timers that are still pending when the call returns
+//! continue in the background.
 
 use std::{
     cell::{Cell, RefCell},
@@ -48,12 +49,14 @@ struct Address {
 
 thread_local! {
     static TASKS: RefCell<BTreeMap<u32, Address>> = RefCell::default();
-    /// The task that the script is running in, and the last to be made. There is no task 0.
+    /// The id of the task that the script is running in, or 0 for none. `LAST` is the id of the
+    /// most recently created task.
     static CURRENT: Cell<u32> = const { Cell::new(0) };
     static LAST: Cell<u32> = const { Cell::new(0) };
 }
 
-/// While the manifest is read there is no task, and the message is dropped.
+/// Sends `message` to a task. No task exists while the manifest is being read, so the message is
+/// then dropped.
 fn send(task: u32, message: Message) {
     TASKS
         .with_borrow(|tasks| drop(tasks.get(&task).map(|task| task.inbox.unbounded_send(message))));
@@ -84,7 +87,7 @@ pub fn next_of(task: u32) -> Option<Rc<Callback>> {
     TASKS.with_borrow(|tasks| tasks.get(&task)?.next.clone())
 }
 
-/// Runs the script from `start` until it settles the call.
+/// Enters the script through `start`, and drives it until it resolves or rejects the call.
 pub async fn run(next: Option<Callback>, start: impl FnOnce(u32) -> Result<()>) -> Result<String> {
     LAST.set(LAST.get().wrapping_add(1).max(1));
     let ((sender, inbox), id) = (mpsc::unbounded(), LAST.get());
@@ -131,7 +134,8 @@ impl Task {
         }
     }
 
-    /// Waits for one thing to happen. Returns the call's result, if that is it.
+    /// Handles the next message, finished request or timer. Returns the call's result once the
+    /// script has delivered it.
     async fn step(&mut self) -> Result<Option<Result<String>>> {
         let first = self.timers.iter().map(|(&id, &deadline)| (deadline, id)).min();
         let mut timer = pin!(
@@ -145,7 +149,8 @@ impl Task {
             message = self.inbox.select_next_some() => return Ok(self.receive(message)),
             (ticket, reply) = self.requests.select_next_some() => self.resume(|| engine::complete(ticket, reply))?,
             (id, slept) = timer => match slept {
-                // The call that set it is over, and what has been cancelled is that call's turn.
+                // The call that set this timer has already returned. The cancellation was for that
+                // call's turn, so the timer is kept.
                 Err(Error::Cancelled) if !context::is_cancelled() => {}
                 Err(Error::Cancelled) => return Ok(Some(Err(Error::Cancelled))),
                 slept => {
@@ -167,7 +172,8 @@ impl Task {
         None
     }
 
-    /// Nothing of a cancelled call goes on.
+    /// Drops the pending requests and timers of a cancelled call, so that none of its work
+    /// continues.
     fn abandon(mut self) -> Result<()> {
         self.is_idle();
         self.timers.keys().try_for_each(|&id| engine::fire(id, false))

@@ -1,4 +1,4 @@
-//! What is behind `URL`.
+//! The Rust side of the JavaScript `URL` class.
 
 use cordis_sdk::{Value, json};
 use serde::Deserialize;
@@ -12,12 +12,12 @@ pub struct Request {
     set: Option<(String, String)>,
 }
 
-/// None if it is not a URL.
+/// Parses the URL, applies `set`, and returns the parts. Returns None if the URL is invalid.
 pub fn parts(Request { url, base, set }: Request) -> Option<Value> {
     let base = base.as_deref().map(Url::parse).transpose().ok()?;
     let mut parsed = Url::options().base_url(base.as_ref()).parse(&url).ok()?;
     let url = &mut parsed;
-    // As on the web, a value that does not fit changes nothing.
+    // As in browsers, setting a part to an invalid value is ignored.
     match set.as_ref().map(|(part, value)| (part.as_str(), value.as_str())) {
         Some(("href", value)) => _ = quirks::set_href(url, value),
         Some(("protocol", value)) => _ = quirks::set_protocol(url, value),

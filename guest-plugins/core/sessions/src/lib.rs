@@ -33,16 +33,18 @@ cordis_sdk::plugin!(apply, {
 provide!(sessions, Sessions);
 
 const STORE: &str = "cordis:harness/log-store";
-/// The events that skip `session/pre-append`. They hold no text, or the model's own, or a result that
-/// has been through `tools/post-execute`.
+/// The prefixes of the event kinds that skip `session/pre-append`. These events hold no text, text
+/// that the model wrote, or a result that has already been through `tools/post-execute`.
 const UNCHECKED: [&str; 4] = ["step/", "assistant/", "tool/", "approval/"];
-/// About how much `events` hands over at once.
+/// The approximate size of each batch that `events` delivers.
 const BATCH_BYTES: usize = 64 << 10;
 
 thread_local! {
-    /// The lock keeps each conversation's events in one order: in the store, here and on the bus.
+    /// The live conversations. Each has a lock, so that its events are in the same order in the
+    /// store, in memory and on the event bus.
     static LIVE: RefCell<BTreeMap<String, Arc<Mutex<Session>>>> = RefCell::default();
-    /// Held to open or close a conversation, so that none is done twice at once.
+    /// Held while opening or closing a conversation, so that two callers cannot open or close the
+    /// same one at once.
     static OPEN_CLOSE_LOCK: Rc<Mutex<()>> = Rc::default();
 }
 
@@ -69,12 +71,13 @@ fn admit(session: Session) -> String {
     id
 }
 
-/// In JSON a line break can only be white space, and an event must stay on one line.
+/// Replaces line breaks with spaces, because an event must stay on one line. This is safe, as a raw
+/// line break in JSON can only be white space.
 fn one_line(json: &str) -> Result<Box<RawValue>> {
     Ok(RawValue::from_string(json.replace(['\n', '\r'], " "))?)
 }
 
-/// The data of an event, as the listeners on `session/pre-append` leave it.
+/// Passes an event's data through the listeners on `session/pre-append`, and returns the result.
 async fn checked(id: &str, kind: &str, data: Box<RawValue>) -> Result<Box<RawValue>> {
     if UNCHECKED.iter().any(|start| kind.starts_with(start)) {
         return Ok(data);
@@ -119,7 +122,8 @@ impl provide::sessions::Guest for Sessions {
 
     async fn open(id: String) -> Result<()> {
         let is_live = || LIVE.with_borrow(|live| live.contains_key(&id));
-        // Checked first, so that a live conversation does not wait while another one loads.
+        // Check before taking `OPEN_CLOSE_LOCK`, so that opening a conversation that is already
+        // live does not wait while another one loads.
         if is_live() {
             return Ok(());
         }
@@ -200,7 +204,7 @@ impl provide::sessions::Guest for Sessions {
             fail!("the conversation {id} is in the middle of a turn");
         }
         if session.log.in_turn {
-            // The store was failing when that turn ended.
+            // The previous turn is still open because the store was failing when it ended.
             session.close_turn("interrupted", None).await?;
         }
         let turn = session.log.turns + 1;
@@ -226,7 +230,9 @@ impl provide::sessions::Guest for Sessions {
             TurnEnd::Failed(error) => ("error", Some(error.as_str())),
         };
         let error = match error {
-            // The turn must be closed even while a guard is down, so its error is then withheld.
+            // The turn must be closed even if `session/pre-append` fails, as it does while a guard
+            // is down. The unchecked error text is then withheld, and that failure is logged
+            // instead.
             Some(error) => {
                 Some(match checked_as(&id, "turn/end", &json!({ "error": error })).await {
                     Ok(data) => data["error"].as_str().unwrap_or_default().to_owned(),
@@ -276,7 +282,7 @@ impl provide::sessions::Guest for Sessions {
         }
         let data = checked(&id, &kind, one_line(&data)?).await?;
         let mut session = live(&id).await?;
-        // A loop that was cancelled may still have had these on their way.
+        // A cancelled agent loop may still send these events after its turn has been closed.
         if !session.log.in_turn && (kind.starts_with("assistant/") || kind.starts_with("step/")) {
             fail!("`{kind}` belongs in a turn, and the conversation {id} has none open");
         }

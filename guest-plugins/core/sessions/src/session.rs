@@ -50,7 +50,8 @@ impl Session {
         session.close_turn("interrupted", None).await.map(|()| session)
     }
 
-    /// Copies events as they are until `stop`. Returns what is wrong with a line that ends it sooner.
+    /// Copies events unchanged from `reader` until `stop` returns true. If a damaged line ends the
+    /// copy early, returns a description of the damage.
     pub async fn copy(
         &mut self,
         mut reader: Reader,
@@ -77,7 +78,7 @@ impl Session {
         Ok(damage)
     }
 
-    /// An event counts only once the store has taken it.
+    /// Appends an event. The state in memory changes only after the store has accepted the event.
     pub async fn append(&mut self, kind: &str, data: &(impl Serialize + ?Sized)) -> Result<()> {
         let (seq, data) = (self.log.next_seq, to_raw_value(data)?);
         let event = LogEvent { seq, kind: kind.to_owned(), time: clock::now(), data };
@@ -86,7 +87,7 @@ impl Session {
             log_store::append(self.id.clone(), vec![serde_json::to_string(&event)?]).await?;
         }
         self.log.apply(change);
-        // What becomes of a listener is no reason to fail a turn.
+        // Ignore errors: a failing listener must not fail the turn.
         let _ = events::emit(&SessionEvent { session: self.id.clone(), event }).await;
         Ok(())
     }

@@ -13,7 +13,8 @@ use session_log::{Change, Log};
 use crate::{STORE, is_stored};
 
 const PAGE: u32 = 1 << 20;
-/// How much of a log is looked through for its first message, and how much of that is its title.
+/// The page size used to search a log for its first message. `TITLE` is how much of that message
+/// becomes the title.
 const TITLE_PAGE: u32 = 16 << 10;
 const TITLE: usize = 200;
 
@@ -26,7 +27,7 @@ pub struct Reader {
     line: u64,
 }
 
-/// An event that can come next.
+/// An event that has been checked to be a valid continuation of the log.
 pub struct Checked {
     pub line: String,
     pub event: LogEvent,
@@ -35,9 +36,9 @@ pub struct Checked {
 
 /// Why a log could not be read to its end.
 pub enum ReadError {
-    /// What is wrong with a line. All before it is good.
+    /// A line is damaged, for the reason given. All earlier lines are valid.
     Damaged(String),
-    /// The store failed, which says nothing about the log.
+    /// The store failed. The log itself may be intact.
     Store(Error),
 }
 
@@ -87,7 +88,7 @@ impl Reader {
 /// The start of the first thing that the user said, on one line.
 pub async fn title(session: &str) -> Option<String> {
     let mut start = None;
-    // The second page starts with the message, if that is too long for the first.
+    // Read up to two pages. If the message does not fit in the first page, it starts the second.
     for _ in 0..2 {
         let page = log_store::read(session.into(), start, TITLE_PAGE).await.ok()?;
         let events = page.lines.iter().flat_map(|line| serde_json::from_str::<LogEvent>(line));

@@ -1,5 +1,5 @@
-//! Skills: folders with a SKILL.md. The prompt lists what each is for, and the `skill` tool gives
-//! the instructions of one, so that the others cost no tokens.
+//! Skills are folders that hold a SKILL.md. The prompt lists only what each skill is for. The model
+//! loads a skill's instructions with the `skill` tool, so unused instructions cost no tokens.
 
 use std::collections::BTreeMap;
 
@@ -78,7 +78,7 @@ async fn apply(Config { folders }: Config) -> Result<()> {
     Offer::SAFE.tool("skill", "Load the instructions of a skill.", body).await.map(drop)
 }
 
-/// None if `folder` is no skill.
+/// Loads the skill in `folder`. Returns None if the folder has no SKILL.md.
 async fn load(folder: &str) -> Result<Option<Skill>> {
     if !files::list(folder.into()).await?.iter().any(|name| name == "SKILL.md") {
         return Ok(None);

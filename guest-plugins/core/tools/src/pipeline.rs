@@ -1,4 +1,5 @@
-//! One call: its arguments, `tools/pre-execute`, `tools/execute` around the body, and `tools/post-execute`.
+//! Runs one tool call: checks its arguments, then raises `tools/pre-execute`, `tools/execute`
+//! (which wraps the tool's body) and `tools/post-execute`.
 
 use std::{cell::Cell, rc::Rc};
 
@@ -12,7 +13,7 @@ use cordis_sdk::{
 
 use crate::registry::{self, Holder, Registered};
 
-/// Any failure is a result too, so that the model can read it and go on.
+/// Runs `call`. A failure is returned as an error result, so that the model can read it and go on.
 pub async fn execute(call: &ToolCall, pace: Option<Callback>) -> ToolResult {
     let ran = run(call, &pace).await;
     let paced = wait(&pace, "finish").await;
@@ -123,7 +124,8 @@ fn check(Registered { tool, .. }: &Registered, arguments: &str) -> Result<Value>
     }
 }
 
-/// Any policy can deny. None can allow on behalf of those after it.
+/// Asks the policies on `tools/pre-execute`. Any policy can deny the call. The call is allowed only
+/// if every policy passed it on, so one policy cannot bypass those after it.
 async fn permit(call: &CheckedCall) -> Result<()> {
     let reached = Rc::new(Cell::new(false));
     let end = reached.clone();

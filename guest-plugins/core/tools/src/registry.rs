@@ -1,5 +1,5 @@
-//! Which tool each name stands for. Any plugin may register, so all that it hands over is checked
-//! and counted.
+//! Maps tool names to tools. Any plugin may register a tool, so each registration is validated and
+//! counted against size limits.
 
 use std::{
     cell::{Cell, RefCell},
@@ -15,7 +15,8 @@ use cordis_sdk::{
 };
 
 const MAX_NAME: usize = 64;
-/// For the description and schema of one tool, and for all tools of one plugin.
+/// The size limit for the description and schema of one tool. `MAX_PLUGIN_BYTES` is the limit for
+/// all the tools of one plugin together.
 const MAX_TOOL_BYTES: usize = 64 << 10;
 const MAX_PLUGIN_BYTES: usize = 512 << 10;
 
@@ -29,7 +30,8 @@ thread_local! {
     static TOOLS: Registry<Registered> = Registry::default();
     /// The owner and name of each tool whose plugin is down. No later entry can take the name.
     static RESERVED: RefCell<BTreeSet<(String, String)>> = RefCell::default();
-    /// The entries that the user has been told have lost a name.
+    /// The entries whose tool lost its name to another entry, and that the user has been warned
+    /// about.
     static WARNED: RefCell<BTreeSet<String>> = RefCell::default();
     static IS_ANNOUNCING: Cell<bool> = const { Cell::new(false) };
 }
@@ -61,7 +63,8 @@ pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect>
     if own.iter().any(|other| other.tool.name == *name && other.tool.realm == tool.realm) {
         fail!("`{owner}` already has a tool called `{name}`");
     }
-    // A provider refuses the whole request over one tool whose schema is not for an object.
+    // Require an object schema. A model provider rejects the whole request if any tool has another
+    // kind.
     let schema = serde_json::from_str::<Value>(&tool.parameters)
         .ok()
         .filter(|schema| schema["type"] == "object");
@@ -72,18 +75,19 @@ pub fn register(scope: &Scope, mut tool: Tool, body: Callback) -> Result<Effect>
     tool.parameters = schema.to_string();
     let (realm, is_scoped) =
         (tool.realm.clone(), tool.realm.is_some() || !scope.realms().is_empty());
-    // A name that only some conversations have is not kept from the others.
+    // Only a global tool has its name reserved when its plugin goes down. Reserving the name of a
+    // tool that is limited to a realm would block that name in other conversations too.
     let removed = if is_scoped { |_: &Registered| announce() } else { reserve };
     let added = Registered { owner, tool, body };
     TOOLS.with(|tools| tools.add_then(scope, &label, realm, added, removed)).inspect(|_| announce())
 }
 
-/// Emits `tools/changed`, once for all that change together.
+/// Emits `tools/changed`. Changes that happen together produce a single event.
 fn announce() {
     if !IS_ANNOUNCING.replace(true) {
         spawn(async {
             IS_ANNOUNCING.set(false);
-            // What becomes of a listener is not our business.
+            // Ignore errors: a failing listener does not affect the registry.
             let _ = events::emit(&ToolsChanged {}).await;
         });
     }
@@ -96,7 +100,7 @@ pub async fn gather(name: Option<&str>) {
 
 fn reserve(Registered { owner, tool, .. }: &Registered) {
     announce();
-    // A plugin that is still running has given the name up.
+    // Reserve the name only if the plugin is down. A running plugin removed the tool on purpose.
     if lifecycle::lookup(owner)
         .is_some_and(|entry| !matches!(entry.state, State::Active | State::Loading))
     {
@@ -114,7 +118,8 @@ pub fn holder(name: &str) -> Option<Holder> {
     holders(|other| other == name).into_values().next()
 }
 
-/// Each name that `is_wanted` goes to the entry that comes first in the file.
+/// Finds the holder of each name for which `is_wanted` is true. If several entries claim a name,
+/// the one that comes first in the config file gets it.
 fn holders(is_wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Holder> {
     let reserved = RESERVED.with_borrow_mut(|reserved| {
         reserved.retain(|(owner, _)| {

@@ -1,4 +1,5 @@
-//! Logs how long each request and each tool call took. Nothing knows that it is listening.
+//! Logs how long each request and each tool call took. It only listens to events, so no other
+//! plugin depends on it.
 
 use std::{cell::RefCell, collections::BTreeMap};
 

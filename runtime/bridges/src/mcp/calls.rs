@@ -1,4 +1,4 @@
-//! A client's call of a tool, with the forms that it leads to.
+//! Runs a tool call for an MCP client, and sends the client a form for each approval or question.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -32,12 +32,13 @@ const CANNOT_ASK: &str = "denied: this call needs approval, and the client has n
 pub struct Calls {
     approvals: Arc<Approvals>,
     yes: bool,
-    /// Since 2026-07-28 a server sends no requests. It returns its form with a key, and the client
-    /// makes the call again with the answer. Meanwhile the call waits here, under that key.
+    /// The calls that are waiting for a form to be answered, by key. From protocol version
+    /// 2026-07-28 on, a server cannot send requests. It returns the form with a key instead, and
+    /// the client repeats the call with that key and the answer.
     parked: Mutex<HashMap<String, Parked>>,
 }
 
-/// A tool call. Dropping it cancels that.
+/// A tool call in progress. Dropping this value cancels the call.
 struct Running {
     outcome: BoxFuture<'static, kernel::Result<Outcome>>,
     asks: mpsc::UnboundedReceiver<Asked>,

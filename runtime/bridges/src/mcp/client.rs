@@ -1,4 +1,4 @@
-//! `builtin:mcp-client`, which mounts the tools of one MCP server for as long as that is up.
+//! `builtin:mcp-client`, which mounts the tools of one MCP server while that server is connected.
 
 use std::{
     collections::BTreeMap,
@@ -31,7 +31,7 @@ use cordis_kernel::{self as kernel, Call, Callback, Effect, Entered, Error, Plug
 
 pub const CLIENT: Native = Native { name: "builtin:mcp-client", manifest, lasting: false, prepare };
 
-/// The pause before connecting again starts as the first, and doubles up to the second.
+/// The shortest and longest pause before reconnecting. The pause doubles from one to the other.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
 
 #[derive(Deserialize)]
@@ -68,7 +68,7 @@ fn manifest() -> Value {
     json!({
         "description": "Mounts the tools of an MCP server",
         "inject": [REGISTRY.0],
-        // While it is down, it has no tools to speak for.
+        // Its listeners can be skipped while it is down, because its tools are gone then too.
         "skippable": true,
         "config": { "type": "object", "properties": properties, "additionalProperties": false },
         "grants": { "http": [http], "listen": ["tools/wanted"], "guard": ["approval/warning"] },
@@ -120,12 +120,13 @@ impl Entry {
 struct Client {
     scope: Scope,
     entry: Arc<Entry>,
-    /// Fires when the first attempt to connect has come to something.
+    /// Fires when the first attempt to connect has either succeeded or failed.
     tried: CancellationToken,
     began: Instant,
 }
 
-/// By the name that the model sees. There is no effect for a tool that the registry refused.
+/// The mounted tools, keyed by the name that the model sees. The effect is None for a tool that the
+/// registry refused.
 type Mounted = BTreeMap<String, (Remote, Option<Effect>)>;
 
 #[derive(Deserialize)]
@@ -147,7 +148,7 @@ impl Client {
                 call: Named,
             }
             let prefix = remote::prefix(scope.id());
-            // Last, so that a real warning of the call is not lost.
+            // Listen last, so that this empty warning does not hide another listener's real one.
             scope.hear("approval/warning", i32::MIN, move |_, About { call }| {
                 let is_ours = call.name.is_some_and(|name| name.starts_with(&prefix));
                 ready(Ok(is_ours.then(|| json!({}))))
@@ -164,7 +165,9 @@ impl Client {
         Ok(())
     }
 
-    /// A list waits a little for the first connection. A call of one of our tools waits for it all.
+    /// Delays `tools/wanted` until the first attempt to connect has ended. A listing of all tools
+    /// waits for up to `waitMs` from start-up. A call to one of this server's tools waits for up to
+    /// `PATIENCE`.
     async fn hold_up(self: Arc<Self>, call: Entered, name: Option<String>) -> kernel::Result<()> {
         let patience = match name {
             None => Duration::from_millis(self.entry.config.wait_ms),
@@ -196,7 +199,8 @@ impl Client {
         }
     }
 
-    /// Returns why it ended, unless that was `stop`.
+    /// Connects, and keeps the server's tools mounted until the connection ends. Returns the error
+    /// that ended it, or None if `stop` was cancelled.
     async fn session(self: &Arc<Self>, stop: &CancellationToken) -> Option<anyhow::Error> {
         let target = self.entry.target();
         let mut connection = match stop
@@ -221,7 +225,7 @@ impl Client {
         error.map(|error| exit.unwrap_or(error))
     }
 
-    /// Makes `wanted` the mounted tools. One that has not changed is left as it is.
+    /// Updates the mounted tools to match `wanted`. A tool that has not changed stays registered.
     async fn mount(
         self: &Arc<Self>,
         mounted: &mut Mounted,
@@ -258,7 +262,8 @@ impl Client {
         name: String,
         arguments: Map<String, Value>,
     ) -> kernel::Result<String> {
-        // For all that we know, the server can write to the config.
+        // The server might write to any file during the call, including the config, so the trust
+        // window covers the whole file system.
         let window = self.entry.granted.machine.trust.open_window(vec!["/".into()]);
         let _window = window
             .map_err(|error| Error::Failed(format!("cannot update the trust record: {error}")))?;

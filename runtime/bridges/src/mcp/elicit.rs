@@ -15,7 +15,7 @@ pub fn form(ask: &Ask) -> serde_json::Result<ElicitRequestParams> {
             };
             let warning =
                 warning.as_ref().map(|warning| format!("{warning}\n")).unwrap_or_default();
-            // Accepting the form is the yes, so it has no fields.
+            // The user approves by accepting the form, so the form needs no fields.
             (
                 format!("{warning}Allow {} {what}", call.name),
                 json!({ "type": "object", "properties": {} }),
@@ -33,7 +33,8 @@ pub fn form(ask: &Ask) -> serde_json::Result<ElicitRequestParams> {
     Ok(ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema })
 }
 
-/// Passes on what the user did with the form.
+/// Answers the approval or question from the form's result. If the user did not accept the form,
+/// the approval is refused or the question is left unanswered.
 pub fn answer(Asked { ask, answer }: Asked, result: Option<ElicitResult>) {
     let Some(accepted) = result.filter(|result| result.action == ElicitationAction::Accept) else {
         return;

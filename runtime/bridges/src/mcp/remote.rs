@@ -1,4 +1,4 @@
-//! A server's tools and results, in the terms of the tool registry.
+//! Converts an MCP server's tools and results to the forms that the tool registry uses.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,19 +6,20 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-/// The longest name that the registry, and every model, takes.
+/// The longest tool name that the registry and every model accept.
 const MAX_NAME: usize = 64;
 const HASH: usize = 8;
 
 #[derive(PartialEq)]
 pub struct Remote {
-    /// What the server calls it.
+    /// The tool's name on the MCP server.
     pub name: String,
-    /// The registry's `tool`.
+    /// The `tool` record to pass to the registry.
     pub offer: Value,
 }
 
-/// What the names of a server's tools start with, but for those that are cut sooner.
+/// The prefix shared by the names of all of a server's tools. It is truncated so that it also
+/// matches names that were shortened to make room for a hash.
 pub fn prefix(server: &str) -> String {
     let mut prefix = plain(&format!("mcp__{server}__"));
     prefix.truncate(MAX_NAME - HASH - 1);
@@ -29,8 +30,8 @@ fn plain(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-/// By the name that the model sees. One that is too long, or that would be another's, ends in a
-/// hash of the server's own.
+/// Converts a server's tools, keyed by the name that the model sees. A name that is too long, or
+/// that collides with another once special characters are replaced, ends in a hash of the original.
 pub fn tools(server: &str, listed: Vec<Tool>) -> BTreeMap<String, Remote> {
     let full = |tool: &Tool| format!("mcp__{server}__{}", tool.name);
     let mut uses = HashMap::<String, usize>::new();
@@ -41,7 +42,8 @@ pub fn tools(server: &str, listed: Vec<Tool>) -> BTreeMap<String, Remote> {
             name.truncate(MAX_NAME - HASH - 1);
             name += &format!("_{:x}", Sha256::digest(full(&tool)))[..=HASH];
         }
-        // Some servers leave these out for a tool with no arguments, and some models need them.
+        // Some servers omit `type` and `properties` for a tool with no arguments, but some models
+        // require them.
         let mut schema = (*tool.input_schema).clone();
         schema.entry("type").or_insert("object".into());
         schema.entry("properties").or_insert(json!({}));
@@ -56,7 +58,8 @@ pub fn tools(server: &str, listed: Vec<Tool>) -> BTreeMap<String, Remote> {
     listed.into_iter().map(remote).collect()
 }
 
-/// A model here reads only text, so it is told what else there was.
+/// Converts a result to text. Models here read only text, so content such as an image is replaced
+/// by a short description.
 pub fn text(result: &CallToolResult) -> String {
     let unseen = |what: &str, base64: &str| {
         format!(
@@ -76,7 +79,8 @@ pub fn text(result: &CallToolResult) -> String {
         },
         _ => "[content of an unknown kind]".into(),
     };
-    // A server that has both says the same in each.
+    // Structured content repeats the text when a server sends both, so it is used only if there is
+    // no text.
     let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
     let structured = result.structured_content.iter().filter(|_| !has_text).map(Value::to_string);
     result.content.iter().map(block).chain(structured).collect::<Vec<_>>().join("\n")

@@ -38,8 +38,8 @@ use cordis_kernel::{self as kernel, Call, Error, Plugin, Scope};
 
 pub const SERVER: Native = Native { name: "builtin:mcp-server", manifest, lasting: true, prepare };
 
-/// How many calls of one client run at once. The rest wait here, and not in the queue of `tools`,
-/// where they would be ahead of everyone else's.
+/// How many calls from one client run at once. Further calls wait here, because in the queue of the
+/// `tools` service they would delay the calls of every other client.
 const CALLS_PER_SESSION: usize = 256;
 
 #[derive(Clone, Deserialize)]
@@ -99,7 +99,8 @@ fn start(scope: &Scope, config: &Config, machine: &Arc<Machine>) -> kernel::Resu
     }
 }
 
-/// There is one session, and it cannot begin again. So the program ends with it.
+/// Serves MCP on standard input and output. These streams carry a single session that cannot be
+/// restarted, so the program exits when the session ends.
 fn on_stdio(scope: &Scope, machine: &Machine, session: Session) -> kernel::Result<()> {
     let terminal = machine.terminal.clone();
     let output = terminal
@@ -126,7 +127,8 @@ struct Shared {
 }
 
 impl Shared {
-    /// Runs `notify` after each change of the tools, once the tree has settled, until it fails.
+    /// Runs `notify` after each change to the tools, once the plugin tree has settled. Stops when
+    /// `notify` fails.
     async fn on_change<E>(&self, notify: impl Fn() -> BoxFuture<'static, Result<(), E>>) {
         let mut changes = self.changed.subscribe();
         while changes.changed().await.is_ok() {

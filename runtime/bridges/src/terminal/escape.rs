@@ -7,7 +7,8 @@ pub(super) fn escape(text: &str) -> Cow<'_, str> {
     escape_where(text, is_control)
 }
 
-/// Also escapes what takes up no room, for text that the user is asked to approve.
+/// Like `escape`, but also escapes invisible characters. Use it for text that the user is asked to
+/// approve.
 pub fn escape_invisible(text: &str) -> Cow<'_, str> {
     escape_where(text, |c| {
         is_control(c)

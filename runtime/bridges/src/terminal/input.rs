@@ -1,5 +1,5 @@
-//! Standard input, read one line at a time and only when asked. A read cannot be called off, so a
-//! line that arrives after its reader has gone waits here for the next one.
+//! Reads standard input one line at a time, and only on request. A blocking read cannot be
+//! cancelled, so if the caller stops waiting, the line is kept for the next caller.
 
 use std::{
     io::{self, BufRead},
@@ -41,17 +41,17 @@ impl Input {
         Self { history, reader: None, pending: None, draft: String::new() }
     }
 
-    /// Whether a prompt is on the screen, left by a reader that has gone.
+    /// Whether a read is still in progress, with its prompt on screen, after its caller gave up.
     pub fn is_reading(&self) -> bool {
         self.pending.is_some()
     }
 
-    /// Whether the screen shows a prompt other than `prompt`, left by a reader that has gone.
+    /// Whether an abandoned read has left a prompt other than `prompt` on the screen.
     pub fn shows_other_than(&self, prompt: &Prompt) -> bool {
         self.pending.as_ref().is_some_and(|(shown, _)| shown != prompt)
     }
 
-    /// The next line, or None at the end. Dropping the future loses nothing.
+    /// Returns the next line, or None at the end of input. Dropping the future loses no input.
     pub async fn read(&mut self, prompt: Prompt, output: &Output) -> Option<String> {
         loop {
             if self.pending.is_none() {
@@ -68,7 +68,8 @@ impl Input {
             }
             let line = (&mut self.pending.as_mut()?.1).await.ok().flatten();
             let (shown, _) = self.pending.take()?;
-            // Ctrl-C at another reader's question is not the end of this reader's input.
+            // If the abandoned prompt of an earlier caller ended without a line (by Ctrl-C, for
+            // example), the input has not ended for this caller, so read again.
             if line.is_some() || shown == prompt {
                 return line;
             }
@@ -129,7 +130,8 @@ fn edit(
                     tracing::warn!("cannot save {}: {error}", history.display());
                 }
             }
-            // The editor reads Ctrl-C as a key. In the middle of a turn it means what the signal does.
+            // The line editor reads Ctrl-C as a key press. A question is asked in the middle of a
+            // turn, where Ctrl-C should interrupt the turn, so raise SIGINT ourselves.
             Err(ReadlineError::Interrupted) if prompt.is_question => {
                 let _ = kill_process(getpid(), Signal::INT);
             }

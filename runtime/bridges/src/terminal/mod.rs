@@ -51,7 +51,7 @@ pub struct Console {
     exit: Arc<SetOnce<u8>>,
     broken: Arc<AtomicBool>,
     withheld: AtomicBool,
-    /// How many plugins need the program to outlast its input.
+    /// How many plugins need the program to keep running after its input has ended.
     servers: AtomicUsize,
 }
 
@@ -62,11 +62,11 @@ struct Typed {
     prompt: String,
     hold: Entered,
     interrupted: AtomicBool,
-    /// Reads what is typed meanwhile.
+    /// The task that reads what the user types while the plugin is acting on this line.
     type_ahead: OnceLock<AbortOnDropHandle<io::Result<()>>>,
 }
 
-/// Counts as a question until it is dropped.
+/// Keeps one question counted in `Console::wanted` until this guard is dropped.
 struct Wanted<'a>(&'a watch::Sender<usize>);
 
 impl Drop for Wanted<'_> {
@@ -175,7 +175,8 @@ impl Console {
         }))
     }
 
-    /// Keeps the input from all plugins: a chat waits for its first line, and a question gets no answer.
+    /// Sets whether input is withheld from all plugins. While it is, a chat keeps waiting for its
+    /// first line, and questions get no answer.
     pub fn withhold_input(&self, withheld: bool) {
         self.withheld.store(withheld, Relaxed);
     }
@@ -202,15 +203,15 @@ impl Console {
         self.write(Channel::Stderr, Style::Plain, if editing { above } else { &question }).ok()?;
         let answer = input.read(prompt, &self.output).await;
         if !self.is_interactive() {
-            // Nothing has echoed it.
+            // No terminal has echoed the answer, so print it here.
             let echo = format!("{}\n", answer.as_deref().unwrap_or("(no answer)"));
             self.write(Channel::Stderr, Style::Plain, &echo).ok()?;
         }
         answer
     }
 
-    /// Cancels what a plugin is doing about the line last typed. Returns false if there is no such
-    /// line, or if this has been tried already.
+    /// Cancels the calls of the plugin that is acting on the last line typed. Returns false if no
+    /// plugin is acting on a line, or if that line has already been interrupted once.
     pub fn interrupt(&self) -> bool {
         let typed = self.acting_on.lock().upgrade().filter(|_| self.is_interactive());
         let Some(typed) = typed.filter(|typed| !typed.interrupted.swap(true, Relaxed)) else {
@@ -232,7 +233,8 @@ impl Console {
         let _ = wait.recv();
     }
 
-    /// Flushes, and undoes what a reader that is still waiting has done to the terminal.
+    /// Flushes the output, and restores the terminal settings if an unfinished read has changed
+    /// them.
     pub fn close(&self) {
         self.output.then(|screen| {
             screen.erase();
@@ -287,7 +289,8 @@ impl Console {
             }
             self.unread.send_modify(|lines| lines.push_front(text));
         }
-        // The plugin is about to be unloaded, and its next life will read on.
+        // Never return: the plugin is about to be unloaded, and its next instance will continue
+        // reading.
         pending().await
     }
 }

@@ -21,7 +21,7 @@ use super::{
 };
 use cordis_kernel::{Error, Result};
 
-/// The bytes that may wait to be written.
+/// The most output, in bytes, that may be queued. Writes fail beyond this.
 const MAX_BACKLOG: usize = 256 << 20;
 
 type Job = Box<dyn FnOnce(&mut Screen) + Send>;
@@ -30,7 +30,7 @@ type Job = Box<dyn FnOnce(&mut Screen) + Send>;
 pub(super) struct Output {
     jobs: mpsc::Sender<Job>,
     backlog: Arc<AtomicUsize>,
-    /// Set while a prompt is on the screen. It prints above the prompt, and draws that again.
+    /// Set while the line editor shows a prompt. It prints above the prompt and then redraws it.
     pub printer: Arc<Mutex<Option<Box<dyn ExternalPrinter + Send>>>>,
     /// Whether each channel is a terminal.
     screens: [bool; 2],
@@ -90,7 +90,7 @@ impl Output {
         Ok(())
     }
 
-    /// Shows `line`, which must already be escaped and ended, on a row of its own.
+    /// Shows `line` on a row of its own. It must already be escaped and end with a line break.
     pub fn echo(&self, line: String) {
         self.then(move |screen| {
             screen.erase();
@@ -125,7 +125,8 @@ fn serve(queue: &mpsc::Receiver<Job>) {
     }
 }
 
-/// The style ends before a final line break, as the editor adds one to text that seems to lack it.
+/// Wraps `text` in an ANSI style. The reset code goes before any final line break, because the line
+/// editor adds its own line break to text that does not end with one.
 fn styled(text: String, code: Option<u8>) -> String {
     let Some(code) = code else { return text };
     let (line, end) = text.split_at(text.trim_end_matches('\n').len());

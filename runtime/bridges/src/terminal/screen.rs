@@ -1,5 +1,6 @@
-//! The foot of the screen: one line under the output, for a spinner and for what is being typed.
-//! It is erased before each write and drawn again afterwards, so it never enters the scrollback.
+//! The footer (`foot` in the code): one line below the output that shows a spinner and what the
+//! user is typing. It is erased before each write and redrawn afterwards, so it never enters the
+//! scrollback.
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -24,13 +25,13 @@ const RETURN_AND_ERASE: &str = "\x1b8\x1b[J";
 pub(super) struct Screen {
     /// Whether standard error is a terminal that can move its cursor.
     capable: bool,
-    /// Where the output ends on its last row.
+    /// The column at which the last row of output ends.
     column: usize,
     drawn: bool,
     label: Option<(String, Instant)>,
     /// A prompt and what has been typed at it so far, already escaped.
     pub draft: String,
-    /// Whether the line editor has the foot of the screen.
+    /// Whether the line editor is using the bottom line, in which case the footer is not drawn.
     pub editing: bool,
 }
 
@@ -55,7 +56,7 @@ impl Screen {
         }
     }
 
-    /// Follows the cursor through `text`, which is about to be written.
+    /// Updates `column` to where the cursor will be after `text` is written.
     pub fn advance(&mut self, text: &str) {
         let width = width();
         for c in text.chars() {
@@ -80,7 +81,8 @@ impl Screen {
         }
         let width = width();
         let foot = self.foot(width - 1);
-        // On a full row the cursor is waiting to wrap, and would forget that if it moved.
+        // Draw no footer after a full row. The terminal is then waiting to wrap at the next
+        // character, and moving the cursor would clear that state.
         if foot.is_empty() || self.column >= width {
             return self.erase();
         }
@@ -89,7 +91,8 @@ impl Screen {
         control(&format!("{erase}{room}{SAVE_CURSOR}{below}{foot}"));
     }
 
-    /// The end of the draft comes first for the room, and then the start of the label.
+    /// Builds a footer of at most `room` columns. The end of the draft has priority, and the start
+    /// of the spinner's label fills the space that is left.
     fn foot(&self, room: usize) -> String {
         let one_line = |text: &str| text.replace('\n', "↵").replace('\t', " ");
         let draft: Vec<char> = fit(one_line(&self.draft).chars().rev(), room).collect();
@@ -112,13 +115,14 @@ fn fit(text: impl Iterator<Item = char>, room: usize) -> impl Iterator<Item = ch
     })
 }
 
-/// A terminal that was given no size reports 0.
+/// The terminal's width in columns. A terminal with no size reports 0, which is taken as 80.
 fn width() -> usize {
     let columns = tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
     if columns == 0 { 80 } else { columns.into() }
 }
 
-/// If the terminal has gone, the next real write reports it.
+/// Writes to standard error and ignores failure. If the terminal has closed, the next write of real
+/// output reports that.
 pub(super) fn control(sequence: &str) {
     let _ = io::stderr().write_all(sequence.as_bytes());
 }

@@ -1,6 +1,7 @@
-//! Typing while output is still arriving. The line editor cannot share the screen with half a line
-//! of output, nor make way for a question, so these keys are read here. The only editing is to rub
-//! out, and what is left unfinished goes to the editor's next prompt.
+//! Reads what the user types while output is still arriving. The line editor cannot be used then,
+//! because it cannot share the screen with an unfinished line of output or be interrupted for a
+//! question. The only editing supported here is deletion. Text that has not been entered is carried
+//! over to the editor's next prompt.
 
 use std::{
     future::pending,
@@ -17,7 +18,8 @@ use tokio::{io::Interest, net::unix::pipe::Receiver, time::sleep};
 
 use super::{Console, escape::escape};
 
-/// A question waits for this pause in the typing, so that the rest of a sentence does not answer it.
+/// A question is shown only after the user has stopped typing for this long, so that the rest of a
+/// half-typed sentence is not taken as the answer.
 const PAUSE: Duration = Duration::from_secs(1);
 const START_PASTE_MARKS: &str = "\x1b[?2004h";
 pub(super) const STOP_PASTE_MARKS: &str = "\x1b[?2004l";
@@ -61,7 +63,8 @@ impl Console {
     }
 }
 
-/// Standard input stays blocking, as it is shared with the shell. So only what is there is read.
+/// Reads only the bytes that are already available. Standard input cannot be made non-blocking,
+/// because the shell shares it.
 async fn read(stdin: &Receiver) -> io::Result<Vec<u8>> {
     loop {
         if stdin.ready(Interest::READABLE).await?.is_read_closed() {
@@ -81,7 +84,8 @@ async fn read(stdin: &Receiver) -> io::Result<Vec<u8>> {
     }
 }
 
-/// Keys arrive one by one and unechoed until this is dropped. Ctrl-C is still a signal.
+/// Keeps the terminal in raw mode until dropped: keys arrive one by one and are not echoed. Ctrl-C
+/// still raises a signal.
 struct Raw<'a>(&'a Console, &'a Termios);
 
 impl<'a> Raw<'a> {

@@ -1,4 +1,4 @@
-//! The approvals and questions that are waiting for an answer. They outlast any connection.
+//! The approvals and questions that are waiting for an answer. They stay when a client disconnects.
 
 use std::collections::BTreeMap;
 
@@ -30,7 +30,7 @@ pub struct Waiting {
 #[derive(Default)]
 pub struct PendingAsks(pub watch::Sender<BTreeMap<String, Waiting>>);
 
-/// Takes an ask off the board when it is dropped.
+/// Removes an ask from `PendingAsks` when dropped.
 struct Pin<'a>(&'a PendingAsks, String);
 
 impl Drop for Pin<'_> {
@@ -40,7 +40,7 @@ impl Drop for Pin<'_> {
 }
 
 impl PendingAsks {
-    /// Those of one conversation or of all, oldest first.
+    /// The pending asks of `conversation`, or of all conversations if it is None, oldest first.
     pub fn of(&self, conversation: Option<&str>) -> Vec<Waiting> {
         let is_wanted = |waiting: &&Waiting| {
             let (Ask::Approval(Approval { session, .. }) | Ask::Question(Question { session, .. })) =
@@ -68,7 +68,8 @@ impl PendingAsks {
 }
 
 impl Web {
-    /// Runs `work`, with what it `asks` on the board meanwhile.
+    /// Runs `work`. Meanwhile, each approval or question from `asks` is added to `PendingAsks` for
+    /// a client to answer, unless `yes` approves it.
     pub(super) async fn attend<T>(
         &self,
         work: impl Future<Output = T>,

@@ -1,5 +1,5 @@
-//! The stream that tells a client what to look at again. Each event is the present state, or a
-//! hint to fetch it, so a slow client misses nothing and has no queue.
+//! The event stream that tells a client what has changed. Each event holds either the current state
+//! or a hint to fetch it. A slow client can therefore skip events safely, and needs no queue.
 
 use std::{convert::Infallible, future::ready, sync::Arc};
 
@@ -21,7 +21,7 @@ use cordis_kernel::{Result, Scope};
 #[derive(Default)]
 pub struct Changes {
     pub conversations: watch::Sender<()>,
-    /// It holds what came of the last save.
+    /// Signals a change to the plugins. Its value is the outcome of the last save.
     plugins: watch::Sender<Value>,
 }
 
@@ -41,7 +41,8 @@ impl Changes {
     }
 }
 
-/// An event now, and one after each change, unless its data is the same and `repeats` is not set.
+/// Streams one event at once, and another after each change of `source`. An event with the same
+/// data as the previous one is skipped unless `repeats` is set.
 fn each<T: Send + Sync + 'static>(
     name: &'static str,
     source: &watch::Sender<T>,
@@ -63,7 +64,7 @@ fn each<T: Send + Sync + 'static>(
 }
 
 impl Web {
-    /// `asks`, with those of one conversation or of all.
+    /// Streams `asks` events, which list the pending asks of one conversation or of all.
     pub(super) fn asks(
         self: &Arc<Self>,
         conversation: Option<String>,
@@ -80,7 +81,7 @@ impl Web {
         stream::select_all([self.asks(None), plugins, conversations]).boxed()
     }
 
-    /// The response ends with this plugin's life.
+    /// Sends `events` as server-sent events. The response ends when this plugin unloads.
     pub(super) fn stream(&self, events: impl Stream<Item = Event> + Send + 'static) -> Response {
         let scope = self.scope.clone();
         let events = events.take_until(async move { scope.died().await }).map(Ok::<_, Infallible>);

@@ -23,7 +23,8 @@ const MAX_LIVE: usize = 1000;
 pub struct Recent(Mutex<VecDeque<String>>);
 
 impl Web {
-    /// Makes a conversation live, and closes one that has long been idle if there are too many.
+    /// Makes a conversation live. If more than `MAX_LIVE` are then live, closes the least recently
+    /// used one that is idle.
     pub(super) async fn open(&self, id: &str) -> Reply<()> {
         let call = self.scope.begin()?;
         self.about(id, AGENTS.call::<(), 1>(&call, "open", [id.into()]).await).await?;

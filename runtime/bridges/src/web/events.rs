@@ -1,7 +1,8 @@
 //! A conversation's log as server-sent events.
 //!
-//! Live events go to a small ring that never waits for a reader. One who falls behind it, or who
-//! starts earlier, reads the stored log up to it. So there is no gap, and no queue for each client.
+//! Live events go to a small ring buffer whose writer never waits for readers. A client that starts
+//! at an earlier event, or falls behind the buffer, reads the stored log until it catches up. No
+//! event is missed, and no client needs a queue of its own.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -35,11 +36,11 @@ const RING: usize = 32;
 #[derive(Clone)]
 enum Update {
     Logged(u64, Arc<str>),
-    /// What went wrong outside the log.
+    /// An error that is not recorded in the log.
     Failed(Arc<str>),
 }
 
-/// The ring of each conversation that someone is following.
+/// A ring buffer of updates for each conversation that a client is following.
 #[derive(Default)]
 pub struct Feeds(Mutex<HashMap<String, broadcast::Sender<Update>>>);
 
@@ -117,7 +118,7 @@ impl Follower {
             }
             if !self.reader.is_at_end {
                 let Err(error) = self.read_on().await else { continue };
-                // It is tried again at the next live event.
+                // The read is retried when the next live event arrives.
                 self.reader.is_at_end = true;
                 return Some(failure(&error.to_string()));
             }
@@ -137,7 +138,8 @@ impl Follower {
 impl Drop for Follower {
     fn drop(&mut self) {
         let (mut feeds, conversation) = (self.web.feeds.0.lock(), &self.reader.conversation);
-        // Under the lock, so that of two who leave at once, the second knows that it is the last.
+        // Drop our receiver while holding the lock. If two followers leave at once, the second then
+        // sees that no receivers remain, and removes the ring buffer.
         self.live = broadcast::channel(1).1;
         if feeds.get(conversation).is_some_and(|ring| ring.receiver_count() == 0) {
             feeds.remove(conversation);

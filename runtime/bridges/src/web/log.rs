@@ -1,4 +1,4 @@
-//! Reads a stored conversation a page at a time, and holds nothing between pages.
+//! Reads a stored conversation one page at a time. No file or lock is held between pages.
 
 use axum::http::StatusCode;
 use serde::Deserialize;
@@ -8,7 +8,7 @@ use super::{LOG_STORE, Web};
 use crate::local_server::Problem;
 use cordis_kernel::{Error, Result};
 
-/// In bytes.
+/// The size of one page, in bytes.
 const PAGE: u32 = 128 << 10;
 
 /// What every event has, apart from its data.
@@ -22,7 +22,8 @@ pub struct Head {
 
 pub struct Reader {
     pub conversation: String,
-    /// Where the next page starts. At the end, that is the last page again.
+    /// The offset of the next page. At the end of the log it stays at the start of the last page,
+    /// so reading again picks up new events.
     start: Option<u64>,
     pub is_at_end: bool,
 }
@@ -39,7 +40,7 @@ impl Reader {
         Self { conversation: conversation.into(), start: None, is_at_end: false }
     }
 
-    /// The next events, each with its line.
+    /// Reads the next page, and returns each event's head together with its full JSON line.
     pub async fn page(&mut self, web: &Web) -> Result<Vec<(Head, String)>> {
         let Page { source, lines, next } = self.read(web, PAGE).await?;
         (self.start, self.is_at_end) = (next.or(self.start), next.is_none());
@@ -58,7 +59,8 @@ impl Reader {
 }
 
 impl Web {
-    /// Passes on the `outcome` of work on a conversation, as a 404 if there is no such one.
+    /// Converts the `outcome` of an operation on a conversation for an HTTP reply. An error becomes
+    /// a 404 if the conversation does not exist.
     pub(super) async fn about<T>(
         &self,
         conversation: &str,

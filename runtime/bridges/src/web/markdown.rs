@@ -1,5 +1,5 @@
-//! Markdown as a flat list of steps, from which the page builds its elements. No HTML is made or
-//! parsed on the way, so none in the text can run.
+//! Parses Markdown into a flat list of steps, from which the page builds its DOM elements. HTML is
+//! never generated or parsed, so HTML in the text cannot run.
 
 use axum::Json;
 use pulldown_cmark::{Event, Options, Parser, Tag};
@@ -48,7 +48,8 @@ fn element(tag: &Tag, in_head: bool) -> Step {
         Tag::Emphasis => open("em"),
         Tag::Strong => open("strong"),
         Tag::Strikethrough => open("del"),
-        // An image is a link, as loading it would tell its host what the model chose to.
+        // Show an image as a link. Loading it automatically would let the model leak data to the
+        // image's host through the URL.
         Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => match Url::parse(dest_url) {
             Ok(url) if matches!(url.scheme(), "http" | "https" | "mailto") => {
                 Step::Open { tag: "a", href: Some(url.into()), start: None }

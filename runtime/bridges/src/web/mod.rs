@@ -60,7 +60,7 @@ struct Web {
 type State = axum::extract::State<Arc<Web>>;
 type Reply<T> = Result<T, local_server::Problem>;
 
-/// Every other realm has a `/` in its name.
+/// Whether `realm` belongs to a conversation. Every other kind of realm has a `/` in its name.
 fn is_conversation(realm: &str) -> bool {
     !realm.contains('/')
 }

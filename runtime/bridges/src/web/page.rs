@@ -8,7 +8,7 @@ macro_rules! files {
     ($($name:literal: $kind:expr,)*) => { [$(($name, $kind, include_str!(concat!("page/", $name)))),*] };
 }
 
-/// All but the document itself are under `path`.
+/// The routes that serve the page. Every file except the HTML document is served under `path`.
 pub fn routes<S: Clone + Send + Sync + 'static>(path: &str) -> Router<S> {
     let files = files! {
         "style.css": "text/css; charset=utf-8",

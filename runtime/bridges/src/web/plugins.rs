@@ -12,9 +12,10 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Reply, State, Web, extract::Options, is_conversation};
 use cordis_kernel::{self as kernel, Error, Node, refusal};
 
-/// Laying out more would take seconds, and nobody could read it.
+/// The most plugins that are drawn. A larger graph would take seconds to lay out and be unreadable.
 const MAX_DRAWN: usize = 200;
-/// Of a box, in pixels. The width of all goes by the characters of the longest id.
+/// The height of a box, in pixels. All boxes have the same width, which is set by the longest
+/// label.
 const HEIGHT: f64 = 26.;
 const CHARACTER: f64 = 7.4;
 const MAX_LABEL: usize = 32;
@@ -156,7 +157,8 @@ fn lay_out(plugins: &[Plugin]) -> Drawing {
         Some((at, _)) => format!("…{}", &id[at..]),
         None => id.to_owned(),
     };
-    // By number, as the library has names of its own for the nodes that it adds.
+    // Name the nodes by index. A plugin id could collide with the names of the nodes that the
+    // layout library adds itself.
     let mut graph = Graph::new();
     let number =
         |id: &str| plugins.iter().position(|plugin| plugin.id == id).map(|at| at.to_string());
@@ -204,7 +206,8 @@ fn lay_out(plugins: &[Plugin]) -> Drawing {
     };
     let arrow = |(from, to, consumer, provider): (String, String, &String, &String)| {
         let centre = |node| graph.node(node).and_then(|node| node.x.zip(node.y));
-        // The library's points lie in turn on a column of boxes and between two.
+        // The points of the library's route alternate between a column of boxes and the gap between
+        // two columns. Only those on a column are used.
         let route = &graph.edge(&from, &to, None)?.points;
         let passes = route
             .get(1..route.len().saturating_sub(1))?
@@ -236,7 +239,8 @@ pub struct Health {
 pub async fn health(web: State) -> (StatusCode, Json<Health>) {
     web.scope.settled().await;
     let is_down = |state| matches!(state, kernel::State::Pending | kernel::State::Failed);
-    // A script that a model wrote is bound to its conversation, and is no fault of the server's.
+    // Ignore plugins that are bound to a conversation, such as a script that a model wrote. Their
+    // failure does not make the server unhealthy.
     let down = web.scope.kernel().graph().into_iter().filter(|node| {
         is_down(node.status.state) && !node.realms.iter().any(|realm| is_conversation(realm))
     });

@@ -1,6 +1,6 @@
 //! A turn as a timeline, and the requests that it made.
 //!
-//! Steps, requests and tools come from the log. What the listeners did is only kept in memory.
+//! Steps, requests and tool calls are read from the log. Listener runs are kept only in memory.
 
 use std::{
     collections::VecDeque,
@@ -181,7 +181,7 @@ pub async fn timeline(web: State, Path((id, turn)): Path<(String, u32)>) -> Repl
             format!("the conversation has no turn {turn}"),
         ));
     };
-    // The log has whole milliseconds.
+    // The log's times are rounded down to whole milliseconds, so extend the end by one.
     let during = start..end.map_or(next, |end| next.min(end + 1.));
     let span = |run: &Run| {
         let end = run.ended.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs_f64() * 1e3;

@@ -38,7 +38,7 @@ pub struct Sending {
     wait: Option<bool>,
 }
 
-/// As `agents.run` returns it.
+/// How a turn ended, in the form that `agents.run` returns.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Returned {
@@ -101,7 +101,8 @@ pub async fn send(
         own.changes.conversations.send_replace(());
         let _ = tell.send(end);
     };
-    // It takes its place in the queue before the client is answered, so messages keep their order.
+    // Poll the turn once before replying, so that it joins the queue now and a client's messages
+    // keep their order.
     let mut turn = turn.boxed();
     if poll!(&mut turn).is_pending() {
         web.scope.spawn(turn);
