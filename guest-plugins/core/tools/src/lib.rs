@@ -75,7 +75,7 @@ impl provide::tools::Guest for Tools {
         let ToolCall { id, name, arguments } = call;
         let arguments = serde_json::from_str(&arguments).unwrap_or_else(|_| arguments.into());
         let finished = Finished { call: CheckedCall { id, name, arguments }, content, is_error };
-        // What becomes of a listener is no reason to fail a call.
+        // Ignore errors: a failing listener must not fail the tool call.
         let _ = events::emit(&finished).await;
         Ok(ToolResult { content: finished.content, is_error })
     }

@@ -1,4 +1,4 @@
-//! Approvals and the model's questions, put to whoever is at the terminal.
+//! Shows approval requests and the model's questions on the terminal, and reads the user's answers.
 
 use cordis_sdk::{
     Result, Value, events,
@@ -19,7 +19,7 @@ pub fn answer_on_terminal(yes: bool) -> Result<()> {
 }
 
 async fn ask(details: Vec<Span>, prompt: String) -> Result<Option<String>> {
-    // What led up to the question goes on the screen first.
+    // Flush pending events, so that the output that led to the question is shown before it.
     events::flush().await;
     Ok(terminal::ask(details, prompt).await?.map(|answer| answer.trim().to_owned()))
 }
@@ -56,7 +56,7 @@ fn diff_line(line: &str) -> Span {
 }
 
 async fn question(Question { question, options, .. }: Question) -> Result<Option<String>> {
-    // Marked and indented, so that the model's words cannot pass for an approval.
+    // Label and indent the question, so that the model cannot make it look like an approval prompt.
     let indented = |text: &str| text.trim().replace('\n', "\n  ");
     let mut text = format!("question> {}\n", indented(&question));
     text.extend(

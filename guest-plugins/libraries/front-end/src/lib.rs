@@ -15,14 +15,15 @@ pub use self::{
     view::{Mode, View},
 };
 
-/// If the terminal is gone, the host is already shutting down.
+/// Writes to the terminal and ignores failure. If the terminal is gone, the host is already
+/// shutting down.
 pub fn write(channel: Channel, style: Style, text: &str) {
     if !text.is_empty() {
         let _ = terminal::write(channel, style, text);
     }
 }
 
-/// A line about the program, and not of the conversation.
+/// Prints a status message from the program itself, as opposed to conversation text.
 pub fn note(text: &str) {
     write(Channel::Stderr, Style::Dim, &format!("{}\n", text.replace('\n', "\n  ")));
 }

@@ -1,8 +1,8 @@
-//! Stored conversations, one a line.
+//! Formats a list of stored conversations, one per line.
 
 use cordis_sdk::{clock, fs, harness::LogSummary};
 
-/// The characters of a title that are shown.
+/// How many characters of a title are shown.
 const TITLE: usize = 60;
 
 pub fn listing(logs: &[LogSummary]) -> String {

@@ -16,7 +16,8 @@ use crate::{error, note, write};
 /// How much of a tool's arguments or result is shown. The log has all of it.
 const PREVIEW_LINES: usize = 10;
 const PREVIEW_BYTES: usize = 1000;
-/// The tools whose arguments hold a file's text, which an approval shows better.
+/// The tools whose arguments hold a file's text. The diff in an approval shows that text better
+/// than a preview of the arguments would.
 const WRITERS: [&str; 2] = ["write", "edit"];
 
 /// What goes to standard output.
@@ -28,11 +29,11 @@ pub enum Mode {
     Answer,
     /// The log's events.
     Json,
-    /// A conversation that is over, with the user's part too.
+    /// A finished conversation, including the user's messages.
     Transcript,
 }
 
-/// What the cursor is in the middle of.
+/// The kind of streamed text that the current line holds.
 #[derive(Clone, Copy, PartialEq)]
 enum Flow {
     Nothing,
@@ -43,11 +44,11 @@ enum Flow {
 pub struct View {
     mode: Mode,
     flow: Cell<Flow>,
-    /// Whether the reply that is arriving has been shown as it came.
+    /// Whether the current reply's text has already been shown while it streamed.
     streamed: Cell<bool>,
-    /// The last failure, which is shown with what is done about it.
+    /// The message of the last failed request. It is kept to be shown together with the retry.
     failure: RefCell<String>,
-    /// Of this turn, subagents and summaries included.
+    /// The token usage of this turn, including subagents and summaries.
     usage: Cell<Usage>,
 }
 
@@ -73,7 +74,8 @@ impl View {
             },
             "assistant/chunk" if self.mode == Mode::Chat => {
                 let Chunk { content, reasoning } = event.data()?;
-                // Starting the spinner afresh keeps it away until the text pauses.
+                // Restarting the spinner resets its delay, so it stays hidden until the text
+                // pauses.
                 let _ = terminal::status(None);
                 self.stream(Flow::Reasoning, &reasoning);
                 self.stream(Flow::Content, &content);
@@ -114,7 +116,8 @@ impl View {
         Ok(())
     }
 
-    /// Of a subagent, only the calls are shown.
+    /// Shows an event from a subagent. Only tool calls and request failures are shown, but token
+    /// usage is counted too.
     pub fn show_subagent(&self, event: &LogEvent) -> Result<()> {
         match event.kind.as_str() {
             _ if self.mode == Mode::Json => {}
@@ -243,7 +246,7 @@ impl View {
             0 => String::new(),
             more => format!(" … ({more} more bytes)"),
         };
-        // Indented, so that a tool's output cannot pass for a prompt.
+        // Indent continuation lines, so that a tool's output cannot imitate a prompt.
         let line = format!("[{label}] {}{rest}", shown.trim_end()).replace('\n', "\n  ");
         write(self.channel(), Style::Dim, &(line + "\n"));
     }

@@ -1,4 +1,4 @@
-//! What a server's complaint says, and whether asking again could help.
+//! Extracts the message from a server's error, and decides whether a retry could help.
 
 use std::time::UNIX_EPOCH;
 
@@ -11,9 +11,10 @@ use cordis_sdk::{
 
 use crate::Config;
 
-/// The bytes of a complaint that are shown.
+/// How many bytes of a server's error message are shown.
 const MAX_COMPLAINT: usize = 600;
-/// No status says that a request is too long, so each server has its own words for it.
+/// Phrases that mean the request exceeded the context window. No HTTP status is specific to that
+/// error, and each server words it differently.
 const OVERFLOW: [&str; 9] = [
     "context length",
     "context_length",
@@ -25,7 +26,7 @@ const OVERFLOW: [&str; 9] = [
     "input is too long",
     "maximum model length",
 ];
-/// The kinds of error in a stream that stand for 429 or 5xx.
+/// The error types, reported inside a stream, that are transient like a 429 or 5xx status.
 const PASSING: [&str; 6] =
     ["overloaded", "rate_limit", "server_error", "api_error", "timeout", "unavailable"];
 
@@ -33,7 +34,7 @@ const PASSING: [&str; 6] =
 fn complaint(body: &str) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     let error = &json["error"];
-    // OpenRouter puts the words of the provider behind it in `raw`.
+    // OpenRouter puts the upstream provider's own message in `raw`.
     let places =
         [&error["metadata"]["raw"], &error["message"], error, &json["message"], &json["detail"]];
     let message = places.into_iter().find_map(Value::as_str).unwrap_or(body);
@@ -44,7 +45,7 @@ fn classify(status: u16, body: &str) -> Fault {
     let body = body.to_lowercase();
     match status {
         401..=404 => Fault::Final,
-        // OpenAI answers so when the money has run out.
+        // OpenAI sends this when the account has run out of credit, so a retry cannot help.
         429 if body.contains("insufficient_quota") => Fault::Final,
         408 | 429 => Fault::Transient,
         _ if status == 413 || OVERFLOW.iter().any(|words| body.contains(words)) => Fault::Overflow,
@@ -53,7 +54,7 @@ fn classify(status: u16, body: &str) -> Fault {
     }
 }
 
-/// The failure that an error status stands for.
+/// Converts a response with an error status to a failure, with advice on how to fix it.
 pub fn refusal(config: &Config, response: &Response, body: &str) -> Failure {
     let (status, retry_after_ms) = (response.status(), retry_after(response));
     let code = classify(status, body);
@@ -84,7 +85,7 @@ fn retry_after(response: &Response) -> Option<u64> {
     wait.or_else(date).map(|milliseconds| milliseconds as u64)
 }
 
-/// Reads one event, which may be an error that came after the status.
+/// Parses one stream event. The event may be an error, even though the HTTP status was a success.
 pub fn parse(data: &str) -> Result<Value, Failure> {
     let Ok(event) = serde_json::from_str::<Value>(data) else {
         let message = format!("the server sent something that is not JSON: {}", complaint(data));
@@ -96,7 +97,8 @@ pub fn parse(data: &str) -> Result<Value, Failure> {
     Ok(event)
 }
 
-/// The failure of an object that has an `error`, or is one.
+/// Converts an error event to a failure. The event either has an `error` field or is itself the
+/// error object.
 pub fn reported(event: &Value) -> Failure {
     let (body, error) = (event.to_string(), event.get("error").unwrap_or(event));
     let kind = format!("{} {}", error["type"], error["code"]);

@@ -1,5 +1,5 @@
-//! What the HTTP model providers share: their config, the exchange, and what its failures mean.
-//! A provider is a [`Protocol`], which only translates.
+//! Code shared by the HTTP model providers: their config, the HTTP exchange, and the classification
+//! of failures. Each provider implements [`Protocol`], which only translates to and from its API.
 
 mod failure;
 mod memo;
@@ -20,13 +20,14 @@ use serde_json::Map;
 pub use self::failure::reported;
 use self::{memo::Memo, sse::EventStream};
 
-/// The most that is read of a body that is not a stream or of one event, and that is kept of a reply.
+/// The size limit, in bytes, for a non-streamed body, for one stream event, and for a whole reply.
 pub const MAX_BODY: usize = 16 << 20;
-/// What one more call or block of a reply is counted as, beside its text.
+/// The overhead, in bytes, that each tool call or content block adds to a reply's counted size.
 pub const PART_BYTES: usize = 1 << 10;
-/// How long a response may take to end, once its reply is whole.
+/// How long to wait for the HTTP response to end after the reply in it is complete.
 const LINGER_MS: u64 = 200;
-/// The room for a reply where `maxTokens` does not say, unless that is over a quarter of the window.
+/// The tokens reserved for a reply when `maxTokens` is not set. At most a quarter of the context
+/// window is reserved.
 const USUAL_OUTPUT: u32 = 16_384;
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,7 +69,7 @@ impl Config {
         self.max_tokens.unwrap_or(USUAL_OUTPUT.min(self.context_window / 4))
     }
 
-    /// The `usual` fields of a request, with the config's on top.
+    /// Merges the config's `body` over the `usual` fields of a request, and removes null fields.
     pub fn fields(&self, usual: Value) -> Map<String, Value> {
         let mut fields = if let Value::Object(usual) = usual { usual } else { Map::new() };
         fields.extend(self.body.clone());
@@ -76,8 +77,8 @@ impl Config {
         fields
     }
 
-    /// `baseUrl` and then `path`, any start of which it may have already. A query, such as Azure's
-    /// `api-version`, stays at the end.
+    /// Joins `baseUrl` and `path`. Leading segments of `path` that `baseUrl` already ends with are
+    /// not repeated. A query string, such as Azure's `api-version`, stays at the end.
     fn url(&self, path: &str) -> String {
         let url = &self.base_url;
         let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
@@ -95,7 +96,8 @@ pub trait Encoder: Sized + 'static {
     fn body(&self) -> Vec<u8>;
 }
 
-/// The start of a body whose last field, an empty list, is left open for its messages.
+/// Serializes `body`, whose last field must be an empty list, and leaves off the closing `]}` so
+/// that messages can be appended to that list.
 pub fn open_body(body: &impl Serialize) -> Result<Vec<u8>> {
     let mut json = serde_json::to_vec(body)?;
     json.truncate(json.len() - "]}".len());
@@ -110,20 +112,21 @@ pub fn append(json: &mut Vec<u8>, item: &impl Serialize) -> Result<()> {
     Ok(serde_json::to_writer(json, item)?)
 }
 
-/// One API. A value of it puts one reply together.
+/// One provider's API. Each value of the type assembles one reply from the server's events.
 pub trait Protocol: Default {
-    /// What follows `baseUrl`.
+    /// The endpoint's path, which is appended to `baseUrl`.
     const PATH: &str;
     const HEADERS: &[(&str, &str)];
 
     type Encoder: Encoder;
     /// Takes in one event, or one whole reply, and adds its text to `chunk`.
     fn push(&mut self, event: &Value, chunk: &mut Chunk) -> Result<(), Failure>;
-    /// About how many bytes it holds.
+    /// The approximate size in bytes of the reply so far.
     fn size(&self) -> usize;
-    /// Whether nothing more will come.
+    /// Whether the reply is complete, so that no more events need to be read.
     fn is_done(&self) -> bool;
-    /// `done` is whether the stream ended with `[DONE]`. Half an answer must be a failure.
+    /// Returns the finished reply. `done` says whether the stream ended with `[DONE]`. An
+    /// incomplete reply must be returned as a failure.
     fn finish(self, model: &str, done: bool) -> Result<Reply, Failure>;
 }
 
@@ -205,7 +208,8 @@ async fn chat<P: Protocol>(
         }
     }
     if !over {
-        // Only a response that is read to its end leaves its connection for the next request.
+        // Read the response to its end in the background, because only then can its connection be
+        // reused for the next request.
         spawn(async move {
             drop(select(pin!(response.bytes(MAX_BODY)), pin!(clock::sleep(LINGER_MS))).await)
         });
@@ -233,7 +237,7 @@ fn endless() -> Failure {
     ))
 }
 
-/// About how many bytes `value` takes to keep.
+/// The approximate memory that `value` uses, in bytes.
 pub fn weight(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len(),
@@ -262,13 +266,14 @@ pub fn stopped(code: Fault, reason: &str) -> Failure {
     code.because(format!("the server stopped the reply: {reason}"))
 }
 
-/// Servers differ in which fields they leave out, send as null or send empty, so all three are read
-/// alike.
+/// Returns the string in `value`, or `""`. Servers differ in whether they omit a field, send null
+/// or send an empty string, so all three are treated alike.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Servers parse the history's arguments, so one malformed call would fail every later request.
+/// Returns `arguments` if it is a JSON object, and `{}` otherwise. Servers parse the tool arguments
+/// in the history, so one malformed call would make every later request fail.
 pub fn object_or_empty(arguments: &str) -> &str {
     let is_object = arguments.trim_start().starts_with('{')
         && serde_json::from_str::<IgnoredAny>(arguments).is_ok();

@@ -1,5 +1,5 @@
-//! Encodes only what a request adds to the one before it. A history can be megabytes, and each step
-//! sends all of it again.
+//! Caches each conversation's encoded request, so that only new messages need encoding. A history
+//! can be megabytes long, and each step sends all of it again.
 
 use std::{cell::RefCell, collections::VecDeque};
 
@@ -12,9 +12,9 @@ use serde_json::value::RawValue;
 
 use crate::{Config, Encoder};
 
-/// The bytes of requests that are remembered, beside the last.
+/// How many bytes of requests are cached, not counting the most recent request.
 const CAPACITY: usize = 16 << 20;
-/// How many conversations are remembered. Those that have been closed must soon be forgotten.
+/// How many conversations are cached. The limit ensures that closed ones are soon evicted.
 const CONVERSATIONS: usize = 128;
 
 /// The last request of each conversation, the least recent first.
@@ -58,7 +58,9 @@ impl<E: Encoder> Memo<E> {
     }
 }
 
-/// The last part says whether the request ends with its messages, as `sessions` writes one.
+/// Parses a whole request and creates a new encoder. The returned flag says whether `messages` is
+/// the request's last field, as it is when `sessions` writes it. Only such a request can be
+/// extended.
 fn afresh<E: Encoder>(config: &Config, request: &str) -> Result<(Vec<Message>, String, E, bool)> {
     #[derive(Deserialize)]
     struct Request<'a> {
@@ -73,10 +75,11 @@ fn afresh<E: Encoder>(config: &Config, request: &str) -> Result<(Vec<Message>, S
     Ok((messages, header.model, encoder, is_last))
 }
 
-/// The messages that follow `earlier` in `request`, if that starts with it.
+/// Returns the messages that `request` adds to `earlier`, or None if it does not start with
+/// `earlier`.
 fn added(earlier: &str, request: &str) -> Option<Vec<Message>> {
     let (start, rest) = request.split_at_checked(earlier.len())?;
-    // Comparing `str`s goes a byte at a time in WebAssembly.
+    // Compare 16 bytes at a time, because `str` comparison goes byte by byte in WebAssembly.
     let ((ours, our_end), (theirs, their_end)) =
         (earlier.as_bytes().as_chunks(), start.as_bytes().as_chunks());
     let is_same = our_end == their_end

@@ -16,7 +16,7 @@ pub struct EventStream {
 }
 
 impl EventStream {
-    /// Returns the data of each event that `bytes` completes. They may be split anywhere.
+    /// Returns the data of each event that `bytes` completes. The input may be split at any byte.
     pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<String>, TooLong> {
         let mut events = Vec::new();
         for &byte in bytes {
@@ -29,7 +29,7 @@ impl EventStream {
         if self.line.len() + self.data.len() > crate::MAX_BODY { Err(TooLong) } else { Ok(events) }
     }
 
-    /// The last event, if it is whole but for the blank line after it.
+    /// Ends the stream. Returns the last event if it is complete except for its closing blank line.
     pub fn finish(&mut self) -> Vec<String> {
         let is_whole = |data: &String| {
             data.trim() == "[DONE]" || serde_json::from_str::<IgnoredAny>(data).is_ok()

@@ -1,5 +1,5 @@
-//! Whether a call fits a rule. A rule that denies errs towards a match, and one that allows away
-//! from it.
+//! Decides whether a tool call matches a rule. In case of doubt, a deny rule matches and an allow
+//! rule does not.
 
 pub mod shell;
 
@@ -13,10 +13,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-/// The arguments that are paths, and the one that is a command line.
+/// The names of the arguments that hold paths. `COMMAND` is the one that holds a command line.
 const PATHS: [&str; 4] = ["file_path", "path", "workdir", "dir"];
 const COMMAND: &str = "command";
-/// What starts another command, or redirects one.
+/// The shell characters that can start another command or redirect one.
 const OPERATORS: [char; 10] = [';', '&', '|', '\n', '`', '$', '(', ')', '<', '>'];
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub struct Rule {
 pub struct Call<'a> {
     pub tool: &'a str,
     pub arguments: &'a Value,
-    /// Absolute.
+    /// The absolute path of the workspace.
     pub workspace: &'a str,
     /// Where each of [`Rule::paths`] leads, relative to the workspace if it is in there. A path whose
     /// links could not be followed is missing.
@@ -68,8 +68,8 @@ impl Rule {
         both.flatten().map(|path| call.plain(path)).collect()
     }
 
-    /// Why this rule, as a denial, stops `call`. Any one command of a line is enough, and so is any
-    /// one spelling of a path.
+    /// Treats this as a deny rule, and returns the reason if it blocks `call`. The rule matches if
+    /// any one command in a command line matches, or if any one spelling of a path does.
     pub fn denial(&self, call: &Call) -> Option<String> {
         let mut unparsed = None;
         let is_caught = self.holds(call, |key, pattern, value| match key {
@@ -102,8 +102,8 @@ impl Rule {
         })
     }
 
-    /// Whether this rule, as an approval, covers `call`. A `*` cannot stand for a second command, and
-    /// a path is judged by where it leads.
+    /// Treats this as an allow rule, and returns whether it covers `call`. A `*` cannot match a
+    /// second command, and a path is matched after its links have been followed.
     pub fn covers(&self, call: &Call) -> bool {
         self.holds(call, |key, pattern, value| {
             if PATHS.contains(&key) {
@@ -130,7 +130,7 @@ impl Rule {
     }
 }
 
-/// The part of a path pattern before the first name with a wildcard in it, and the rest.
+/// Splits a path pattern just before the first component that contains a wildcard.
 fn split_pattern(pattern: &str) -> (&str, &str) {
     let Some(wildcard) = pattern.find(['*', '?']) else { return (pattern, "") };
     pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1))

@@ -1,20 +1,21 @@
-//! The simple commands in a line of bash, wherever they stand in it.
+//! Finds all the simple commands in a line of bash, however deeply they are nested.
 
 use rable::{Node, NodeKind};
 
-/// Deeper than anyone writes. The parser recurses, and is slow on nested substitutions.
+/// A limit on nesting that is well above what real commands use. It is needed because the parser is
+/// recursive, and slow on nested substitutions.
 const MAX_NESTING: usize = 12;
 const MAX_DEPTH: usize = 100;
-/// How many brackets are tried as the end of one substitution.
+/// How many closing characters are tried in looking for the end of one substitution.
 const MAX_ENDS: usize = 32;
-/// These run their arguments as a command, after options of their own.
+/// Programs that run their arguments as a command, after options of their own.
 const WRAPPERS: &str = "builtin busybox chronic chrt command doas env exec find flock ionice nice nohup \
     parallel setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs";
-/// These add arguments to the command that they run.
+/// Programs that add arguments to the command that they run.
 const FEEDERS: &str = "parallel xargs";
-/// A wrapper has no more options than this before its command.
+/// How many leading arguments are searched for a wrapped command or a subcommand.
 const MAX_OPTIONS: usize = 32;
-/// These run the text of an argument, or of their input.
+/// Programs that run an argument, or their input, as shell code.
 const SHELLS: &str = "bash dash eval ksh sh su trap zsh";
 
 /// Why a line was not understood.
@@ -44,7 +45,7 @@ fn is_in(list: &str, program: &str) -> bool {
     list.split_whitespace().any(|listed| listed == program)
 }
 
-/// The most substitutions that are open at once, counting those in quotes too.
+/// The deepest nesting of substitutions in `line`, including those inside quotes.
 fn nesting(line: &str) -> usize {
     let (mut open, mut most) = (Vec::new(), 0);
     for (at, bracket) in line.match_indices(['(', ')', '{', '}', '\n']) {
@@ -70,8 +71,8 @@ fn parse(line: &str) -> Result<Vec<Node>, Unparsed> {
     parsed.map_err(|error| Unparsed(error.to_string()))
 }
 
-/// Each tail of `arguments` that could start with the subcommand. Which options take a value is
-/// not known, so any word that follows an option may be either.
+/// Returns each suffix of `arguments` that could start with the subcommand. We do not know which
+/// options take a value, so a word after an option may be either its value or the subcommand.
 fn after_options(arguments: &[String]) -> impl Iterator<Item = &[String]> {
     let is_option = |at: usize| arguments[at].starts_with('-');
     (1..arguments.len().min(MAX_OPTIONS))
@@ -97,8 +98,8 @@ impl Finder {
         self.all(&parse(line)?)
     }
 
-    /// Text in which only substitutions run, and which the parser leaves as text: a here-document,
-    /// arithmetic, or a variable's default.
+    /// Finds the commands in the substitutions of `text`. This is for text that the parser leaves
+    /// unparsed: a here-document, an arithmetic expression, or a variable's default value.
     fn expansions(&mut self, mut text: &str) -> Result<(), Unparsed> {
         while let Some(at) = text.find(['\\', '`', '$']) {
             let rest = &text[at..];
@@ -114,8 +115,8 @@ impl Finder {
         Ok(())
     }
 
-    /// Reads the substitution that `text` starts with, and returns its length. It ends at the first
-    /// `closing` character up to which it parses.
+    /// Finds the commands in the substitution that `text` starts with, and returns its length. Its
+    /// end is the first `closing` character at which the text so far parses.
     fn substitution(&mut self, text: &str, closing: char) -> Result<usize, Unparsed> {
         let mut ends =
             text.match_indices(closing).map(|(at, _)| at + 1).filter(|end| *end > 1).take(MAX_ENDS);
@@ -145,7 +146,8 @@ impl Finder {
             Word { parts: nodes, .. }
             | Pipeline { commands: nodes, .. }
             | Array { elements: nodes } => self.all(nodes),
-            // The parser leaves a substitution as text once it is three deep.
+            // The parser leaves substitutions that are nested three deep as plain text, so parse
+            // them here.
             WordLiteral { value } => {
                 let inside = ["$(", "<(", ">("]
                     .into_iter()
@@ -222,7 +224,7 @@ impl Finder {
         Ok(())
     }
 
-    /// The text that a shell is given to run.
+    /// Finds the commands in the script that is passed to a shell, as with `bash -c` or `eval`.
     fn scripts(
         &mut self,
         shell: &str,

@@ -36,8 +36,8 @@ impl History {
         self.messages.push(message);
     }
 
-    /// Checks that the first `count` messages can stand alone. With `awaiting`, the last reply has
-    /// calls that lack their results.
+    /// Checks that a cut after the first `count` messages does not separate a tool call from its
+    /// result. `awaiting` means that the last reply has calls with no result yet.
     pub fn check_cut(&self, count: usize, awaiting: bool) -> Result<()> {
         if count > self.messages.len() {
             fail!("it covers {count} messages, and there are {}", self.messages.len());
@@ -48,7 +48,7 @@ impl History {
         Ok(())
     }
 
-    /// The results that `prune` replaces, each with its place and as it becomes.
+    /// Returns the index and the replacement of each tool result that `prune` applies to.
     pub fn pruned(&self, prune: &Prune) -> Result<Vec<(usize, Encoded)>> {
         let mut pruned = Vec::new();
         for (at, message) in self.messages.iter().enumerate().take(prune.count) {
@@ -63,14 +63,15 @@ impl History {
         Ok(pruned)
     }
 
-    /// Puts `message` in the place of `count` messages.
+    /// Replaces the `count` messages that start at index `at` with `message`.
     pub fn replace(&mut self, at: usize, count: usize, message: Encoded) {
         self.bytes += message.json.len();
         let gone = self.messages.splice(at..at + count, [message]);
         self.bytes -= gone.map(|message| message.json.len()).sum::<usize>();
     }
 
-    /// `{header, messages}`.
+    /// Builds the JSON request `{header, messages}`. With an `aside`, only its first `count`
+    /// messages are included, followed by its text as a user message.
     pub fn request(&self, aside: Option<&Aside>) -> Result<String> {
         let count = aside.map_or(usize::MAX, |aside| aside.count as usize);
         let question =

@@ -1,5 +1,6 @@
-//! What a log's events add up to. Live and stored events go through the same two steps, so a
-//! resumed conversation is the one that was left.
+//! Derives a conversation's state from the events of its log. Live and stored events go through the
+//! same two steps, `read` and `apply`, so a resumed conversation has the same state as the
+//! original.
 
 mod history;
 pub mod lines;
@@ -26,12 +27,12 @@ pub struct Log {
     pub turns: u32,
     pub in_turn: bool,
     pub step: Option<u32>,
-    /// The seq of the open turn's last request, or of its start.
+    /// The seq of the open turn's last request, or of the turn's start if it has made no request.
     pub last_request: u64,
     pub notes: BTreeMap<String, String>,
-    /// The calls that the model has asked for and has had no result of.
+    /// The tool calls that the model has made and that have no result yet.
     calls: Vec<OpenCall>,
-    /// What has come of a reply that is still arriving.
+    /// The text received so far of a reply that is still streaming.
     streamed: Chunk,
     sample: Option<(u64, u64)>,
 }
@@ -54,7 +55,8 @@ pub enum Change {
     Unstreamed,
     Began(String, bool),
     Message(Box<Message>, Encoded),
-    /// Each message takes the place of this many, from its index.
+    /// The first field is how many messages each replacement covers. The second holds each
+    /// replacement, with the index at which it starts.
     Compacted(usize, Vec<(usize, Encoded)>),
     Note(String, String),
     None,
@@ -81,7 +83,7 @@ struct Step {
 #[derive(Deserialize)]
 struct OfCall {
     id: String,
-    /// In an `approval/decision`.
+    /// Present only in an `approval/decision` event.
     #[serde(default)]
     approved: bool,
 }
@@ -120,7 +122,8 @@ impl Log {
                     .try_for_each(|a| self.history.check_cut(a.count as usize, awaiting))?;
                 Change::Request(aside)
             }
-            // A reply that only ran out of room is worth going on from.
+            // Discard the streamed text of a failed request, unless it only hit the token limit. In
+            // that case the model can continue from the partial reply.
             "request/error" if event.data::<Failure>()?.code != Fault::Length => Change::Unstreamed,
             "assistant/chunk" => Change::Streamed(event.data()?),
             "tool/call" => Change::Began(event.data::<OfCall>()?.id, true),
@@ -145,7 +148,8 @@ impl Log {
         })
     }
 
-    /// Providers refuse a history in which calls and results do not pair up.
+    /// Checks that `message` keeps tool calls and results paired, because providers reject a
+    /// history in which they are not.
     fn message(&self, message: Message) -> Result<Change> {
         match (&message, self.calls.first()) {
             (Message::Tool(Outcome { id, .. }), _) if self.waiting(id).is_none() => {
@@ -213,7 +217,7 @@ impl Log {
         RequestSize { bytes: self.history.bytes(), sample: self.sample }
     }
 
-    /// The next event on the way to ending the open turn.
+    /// Returns the next event to append in order to close the open turn, or None once it is closed.
     pub fn next_to_close(
         &self,
         reason: &str,

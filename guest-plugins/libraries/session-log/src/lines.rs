@@ -2,8 +2,8 @@
 
 use serde::de::IgnoredAny;
 
-/// Stands for a line that is not UTF-8. It is no event, so a reader takes it for damage, whereas an
-/// error would mean that the log could not be read this time.
+/// The placeholder for a line that is not UTF-8. It does not parse as an event, so a reader reports
+/// the log as damaged. Returning an error instead would suggest a temporary failure to read.
 pub const NOT_TEXT: &str = "\u{fffd}";
 
 /// Whether a last line with no line break was written to its end.

@@ -24,7 +24,7 @@ cordis_sdk::plugin!(apply, {
         "use": [SESSIONS],
         "guard": ["tools/pre-execute"],
         "dispatch": ["approval/*"],
-        // To follow links.
+        // File access is needed to follow symbolic links.
         "fs": [{ "path": "$workspace", "hideSecrets": true }],
     },
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
@@ -49,11 +49,12 @@ thread_local! {
 }
 
 async fn apply(config: Config) -> Result<()> {
-    // Last, so that nobody is asked about a call that another policy would deny anyway.
+    // Listen last, so that the user is not asked about a call that another policy would deny
+    // anyway.
     let last = Listen { priority: priority::LAST, ..Listen::default() };
     TOOLS.set(config.tools);
     last.intercept(vet)?;
-    // In place, since a restart would cancel the approvals that are waiting.
+    // Apply config changes without restarting, since a restart would cancel the pending approvals.
     on_config(async |config: Config| Ok(TOOLS.set(config.tools))).map(drop)
 }
 
@@ -82,7 +83,7 @@ async fn ask(call: &CheckedCall, warning: Option<String>) -> Result<Decision> {
         )
         .await
     };
-    // The key has the id in it, so that a fork starts afresh.
+    // The key includes the conversation's id, so that a fork does not inherit "always" answers.
     let always = root.clone().filter(|_| is_logged && warning.is_none());
     let always = always.map(|root| (format!("approval/{root}/{}", call.name), root));
     if let Some((key, root)) = &always
@@ -93,7 +94,7 @@ async fn ask(call: &CheckedCall, warning: Option<String>) -> Result<Decision> {
 
     let change = match events::serial(&ApprovalPreview { call: call.clone() }).await? {
         Some(Preview::Failure { error }) => return Ok(Decision::Fail { reason: error }),
-        // The user must see which file is really changed.
+        // Follow links in the path, so that the user sees which file would really change.
         Some(Preview::Change(Change { path, diff })) => {
             Some(Change { path: paths::resolve(&path).await.unwrap_or(path), diff })
         }

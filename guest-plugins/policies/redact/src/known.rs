@@ -1,4 +1,4 @@
-//! The values in the workspace's files that hold secrets.
+//! Collects the secret values from the workspace's secret files, so that they can be masked.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,19 +18,21 @@ use crate::seen;
 const MAX_FILE: u32 = 1 << 20;
 const MAX_TOTAL: usize = 32 << 20;
 
-/// A value stays known after its file has changed or gone, as a command may have kept a copy.
+/// The secret values found so far. A value is kept after its file has changed or been deleted,
+/// because a command may have made a copy.
 #[derive(Default)]
 pub struct KnownValues {
     /// The stamp that each file had when it was read.
     stamps: BTreeMap<String, String>,
     values: ValueSet,
     bytes: usize,
-    /// For each value that has turned up in a text, whether a tracked file has it too.
+    /// For each value that has appeared in a text, whether it is public because a file tracked by
+    /// Git also contains it.
     is_public: BTreeMap<String, bool>,
 }
 
 impl KnownValues {
-    /// What to [`learn`](Self::learn) from.
+    /// Lists the workspace's secret files, to be passed to [`learn`](Self::learn).
     pub async fn files() -> Result<Vec<Metadata>> {
         fs::secret_files(".".into()).await
     }
@@ -42,7 +44,7 @@ impl KnownValues {
                 continue;
             }
             let read = async { fs::open(path.clone(), Mode::Read).await?.read(0, MAX_FILE).await };
-            // A file that we cannot read, no tool can.
+            // Skip a file that cannot be read here, because no tool can read it either.
             let Ok(bytes) = read.await else { continue };
             if cordis_secrets::holds_secrets(&path, &bytes) {
                 if size > MAX_FILE.into() || self.bytes > MAX_TOTAL {
@@ -57,14 +59,16 @@ impl KnownValues {
     fn add(&mut self, path: &str, bytes: &[u8]) {
         let (workspace, text) = (fs::workspace(), String::from_utf8_lossy(bytes));
         for value in cordis_secrets::values(path, &text) {
-            // A project's name is often both a value and a folder, and the model needs its paths.
+            // Skip a value that is part of the workspace's path. A project's name often is, and
+            // masking it would hide paths that the model needs.
             if self.bytes <= MAX_TOTAL && !workspace.contains(&value) {
                 self.bytes += self.values.insert(value);
             }
         }
     }
 
-    /// Where `text` has a value that is in no tracked file. Git is asked only about values that turn up.
+    /// Returns the ranges of `text` that hold a known value that is not public. Git is asked only
+    /// about values that actually appear in a text.
     pub async fn find(&mut self, text: &str) -> Result<Vec<Range<usize>>> {
         let mut found = self.values.find(text);
         let values = found.iter().map(|range| &text[range.clone()]);
@@ -74,7 +78,8 @@ impl KnownValues {
             let new: Vec<String> = new.into_iter().map(String::from).collect();
             let tracked = fs::tracked(".".into(), new.clone()).await?;
             for (value, is_tracked) in new.into_iter().zip(tracked) {
-                // It is masked now either way, so a full disk must not withhold the text.
+                // Only log a failure to record the value. It is masked in this run anyway, so a
+                // full disk should not cause the text to be withheld.
                 if !is_tracked && let Err(error) = seen::note_private(&value).await {
                     log!(Debug, "cannot note that a value is private: {}", error.message());
                 }

@@ -53,7 +53,8 @@ struct Config {
 }
 
 async fn apply(Config { patterns, env }: Config) -> Result<()> {
-    // Without its `fs` grant it could find no secret file, and would look as if it worked.
+    // Fail at start-up if the `fs` grant is missing. Otherwise the plugin would find no secret
+    // files and still appear to work.
     fs::resolve(".".into()).await?;
     let (masker, reads) = (Rc::new(Masker::new(&patterns, &env)?), ApprovedReads::new()?);
     let (results, approved) = (masker.clone(), reads.clone());
@@ -62,7 +63,8 @@ async fn apply(Config { patterns, env }: Config) -> Result<()> {
         if approved.take(&result.call) {
             return next.pass(result).await;
         }
-        // Before the other listeners, so that they do not see the secrets, and after, as they may add text.
+        // Mask before the other listeners run, so that they do not see the secrets. Mask again
+        // afterwards, because they may have added text.
         results.mask(vec![&mut result.content]).await?;
         let masked = result.content.clone();
         let mut result = next.pass(result).await?;
@@ -86,7 +88,8 @@ async fn apply(Config { patterns, env }: Config) -> Result<()> {
         Ok(event)
     })?;
     events::intercept(async move |event: PreExecute, next| {
-        // A model that rewrites a file from what it saw would put the mask in the secret's place.
+        // Deny writes that contain the mask. A model that rewrites a file from masked output would
+        // otherwise overwrite the real secret with the mask.
         let has_mask =
             |key| event.call.arguments[key].as_str().is_some_and(|text| text.contains(MASK));
         if WRITTEN.into_iter().any(has_mask) {
@@ -100,7 +103,8 @@ async fn apply(Config { patterns, env }: Config) -> Result<()> {
     Ok(())
 }
 
-/// Adds to `texts` each string in `value` that is in one of the [`TEXT_FIELDS`], or with `all`, each string.
+/// Adds to `texts` each string in `value` that is in one of the [`TEXT_FIELDS`]. If `all` is set,
+/// adds every string.
 fn collect_texts<'a>(value: &'a mut Value, all: bool, texts: &mut Vec<&'a mut String>) {
     match value {
         Value::String(text) if all => texts.push(text),

@@ -6,7 +6,8 @@ use regex_lite::Regex;
 
 use crate::known::KnownValues;
 
-/// It is put together here so that this file can itself be edited.
+/// The text that replaces a secret. It is written in two pieces because writes that contain the
+/// mask are denied, which would stop the agent from editing this file.
 pub const MASK: &str = concat!("[secret ", "redacted]");
 
 pub struct Masker {

@@ -1,6 +1,7 @@
-//! Lets `read` show a file that holds secrets only after a person's yes.
+//! Lets the `read` tool show a file that holds secrets only after a person has approved the call.
 //!
-//! The call gets a warning, which no `--yes`, rule or "always" covers. Its result is then left unmasked.
+//! The call gets a warning, so `--yes`, allow rules and an earlier "always" cannot approve it. Once
+//! it is approved, its result is left unmasked.
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
@@ -18,13 +19,14 @@ pub struct ApprovedReads(Rc<RefCell<BTreeMap<String, Stage>>>);
 
 #[derive(PartialEq)]
 enum Stage {
-    /// With the file that the path leads to.
+    /// The call reads a secret file. This holds the file's path, with links followed.
     Found(String),
     Warned,
     Approved,
 }
 
-/// Calls from outside a conversation all have one id, but each has a realm of its own.
+/// Identifies a `read` call. The key includes the realms because all calls from outside a
+/// conversation share one id, and differ only in their realm.
 fn key(call: &CheckedCall) -> Option<String> {
     (call.name == "read").then(|| format!("{:?} {} {}", context::realms(), call.id, call.arguments))
 }
@@ -33,7 +35,7 @@ impl ApprovedReads {
     pub fn new() -> Result<Self> {
         let reads = Self(Rc::default());
         let stages = reads.0.clone();
-        // First, since only one answer counts.
+        // Listen first, because only the first warning that is returned is used.
         let first = Listen { priority: priority::FIRST, ..Listen::default() };
         first.answer(async move |ApprovalWarning { call }| {
             let mut stages = stages.borrow_mut();
@@ -55,7 +57,8 @@ impl ApprovedReads {
     pub async fn guard(&self, event: PreExecute, next: Next<PreExecute>) -> Result<Decision> {
         let read = key(&event.call).zip(event.call.arguments["file_path"].as_str());
         let Some((key, path)) = read else { return next.run(&event).await };
-        // A path that cannot be looked at here cannot be read by the tool either.
+        // An error counts as "no secrets": if the path cannot be inspected here, the tool cannot
+        // read it either.
         if fs::holds_secrets(path.into()).await != Ok(true) {
             return next.run(&event).await;
         }
@@ -82,7 +85,7 @@ impl ApprovedReads {
         })
     }
 
-    /// Whether a person approved `call`. It is true only once.
+    /// Whether a person approved `call`. This consumes the approval, so it returns true only once.
     pub fn take(&self, call: &CheckedCall) -> bool {
         key(call).and_then(|key| self.0.borrow_mut().remove(&key)) == Some(Stage::Approved)
     }

@@ -1,7 +1,7 @@
 //! Remembers across runs which values were in no tracked file when they first turned up.
 //!
-//! Without this, `git add` of a file that has a secret in it would make the secret public at the
-//! next start. Each value is an empty file, named by its SHA-256.
+//! Without this, running `git add` on a file that contains a secret would make the secret count as
+//! public at the next start. Each value is recorded as an empty file, named by the value's SHA-256.
 
 use cordis_sdk::{Result, fs};
 use sha2::{Digest, Sha256};
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 /// The folder's name is the version of the format.
 const VERSION: &str = "v1";
 
-/// None if the config has taken away the grant to write.
+/// The path of the marker file for `value`. Returns None if the config grants no writable folder.
 fn path(value: &str) -> Option<String> {
     let folder = fs::folders().into_iter().find(|folder| folder.writable)?;
     Some(format!("{}/{VERSION}/{:x}", folder.path, Sha256::digest(value)))

@@ -1,4 +1,5 @@
-//! Notices a model that makes the same call again and again. It is reminded, and then stopped.
+//! Detects a model that keeps repeating the same tool calls. The model first gets a reminder, and
+//! its turn is ended if it carries on.
 
 use cordis_sdk::{
     Result, Value, events,
@@ -33,7 +34,8 @@ impl Default for Config {
     }
 }
 
-/// Whole steps are compared, so that a batch of calls which repeats is caught too.
+/// A run of consecutive steps with identical calls. Whole steps are compared, so that a repeated
+/// batch of calls is caught too.
 #[derive(Default)]
 struct Streak {
     this_step: Vec<(String, Value)>,
@@ -73,7 +75,8 @@ async fn apply(Config { remind_at, stop_at, except }: Config) -> Result<()> {
 }
 
 impl Streak {
-    /// Ends a step. Returns a tool that it called, and how many steps in a row were just like it.
+    /// Ends a step. Returns the name of the step's first tool, and how many consecutive steps have
+    /// made the same calls.
     fn advance(&mut self, user_spoke: bool) -> Option<(String, u32)> {
         let calls =
             Some(std::mem::take(&mut self.this_step)).filter(|_| !user_spoke).unwrap_or_default();

@@ -17,7 +17,7 @@ cordis_sdk::plugin!(apply, {
     "description": "Allows and denies calls by tool and argument",
     "grants": {
         "guard": ["tools/pre-execute", "approval/request", "agent/request"],
-        // To follow links.
+        // File access is needed to follow symbolic links.
         "fs": [{ "path": "$workspace", "hideSecrets": true }],
     },
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
@@ -35,7 +35,8 @@ struct Config {
 }
 
 async fn apply(Config { deny, allow }: Config) -> Result<()> {
-    // Without its `fs` grant it could follow no link, and would look as if it worked.
+    // Fail at start-up if the `fs` grant is missing. Otherwise the plugin could not follow links
+    // and would still appear to work.
     fs::resolve(".".into()).await?;
     let deny = Rc::new(deny);
     if deny.iter().any(Rule::is_for_every_call) {
@@ -55,7 +56,7 @@ async fn apply(Config { deny, allow }: Config) -> Result<()> {
             None => next.run(&event).await,
         }
     })?;
-    // Before any front end.
+    // Answer before any front end does, so that the user is not asked about an allowed call.
     let early = Listen { priority: priority::POLICY, ..Listen::default() };
     early.answer(async move |ApprovalRequest { call, warning, .. }| {
         let workspace = fs::workspace();
@@ -74,7 +75,7 @@ async fn resolved<'a>(call: &'a CheckedCall, workspace: &'a str, rules: &[Rule])
         rules.iter().flat_map(|rule| rule.paths(&call)).collect();
     for path in wanted {
         let real = match paths::resolve(&path).await {
-            // Outside the workspace, a path can only be taken as it is written.
+            // Links outside the workspace cannot be followed, so use the path as it is written.
             Err(Error::Denied(_)) => Some(path.clone()),
             other => other.ok(),
         };
