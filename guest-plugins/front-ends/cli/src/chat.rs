@@ -15,7 +15,7 @@ use crate::commands;
 
 pub struct Chat {
     pub view: View,
-    /// Of the next new conversation.
+    /// The preset for the next new conversation.
     pub preset: RefCell<Option<String>>,
     /// None until the first message, so that opening the chat leaves no empty log behind.
     session: RefCell<Option<String>>,
@@ -56,13 +56,14 @@ impl Chat {
 
     pub async fn resume(&self, session: String) -> Result<()> {
         agents::open(session.clone()).await?;
-        // What was mended in the log is history, and not news.
+        // Resuming may append events that repair the log. Flush them before switching to the
+        // conversation, so that they are not shown as new output.
         events::flush().await;
         note(&format!("resumed conversation {session}"));
         self.switch(Some(session)).await
     }
 
-    /// Picks the conversation up after a reload.
+    /// Reopens the conversation that was current before this plugin was reloaded.
     pub async fn come_back(&self, session: Option<String>) {
         let Some(session) = session else { return };
         match agents::open(session.clone()).await {
@@ -74,7 +75,7 @@ impl Chat {
         }
     }
 
-    /// Goes to another conversation, and lets go of this one.
+    /// Switches to another conversation, and closes the previous one.
     pub async fn switch(&self, session: Option<String>) -> Result<()> {
         match self.enter(session.clone()).filter(|left| Some(left) != session.as_ref()) {
             Some(left) => agents::close(left).await,
@@ -87,7 +88,8 @@ impl Chat {
         self.session.replace(session)
     }
 
-    /// Returns whether the turn completed. What is typed after `line` steers it.
+    /// Runs a turn, and returns whether it completed. Lines that the user types after `line` are
+    /// sent to the turn as steering.
     pub async fn turn(&self, text: String, line: Option<&Line>) -> bool {
         let end = self.run(text, line).await;
         events::flush().await;
@@ -104,7 +106,7 @@ impl Chat {
                 Either::Left((end, _)) => return end,
                 Either::Right((typed, _)) => typed,
             };
-            // A command, or a line that comes too late, waits for the next prompt.
+            // A command, or a line that is too late to steer the turn, is left for the next prompt.
             let Some(text) = typed.ok().filter(|text| commands::parse(text).is_none()) else {
                 break;
             };

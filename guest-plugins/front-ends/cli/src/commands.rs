@@ -1,4 +1,4 @@
-//! The lines that start with `/`.
+//! The chat's slash commands, such as `/resume`.
 
 use cordis_sdk::{
     Error, Result, Value, events, fail,
@@ -26,7 +26,8 @@ const HELP: &str = "\
 What you enter while a turn runs joins its next step. Ctrl-C cancels the turn.
 ";
 
-/// The command and its argument. A line that starts with a path, or that has more lines, is none.
+/// Splits a line into a command and its argument. Returns None if it is not a command, which
+/// includes text that starts with a path or spans several lines.
 pub fn parse(line: &str) -> Option<(&str, &str)> {
     let line = line.trim();
     let (command, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
@@ -65,7 +66,8 @@ pub async fn run(chat: &Chat, command: &str, argument: &str) -> Result<()> {
         }
         ("/model", name) => {
             let chosen = inside(chat, llm::choose(name.into())).await?;
-            // For new conversations too. In a preset's realm, that goes before the preset's own model.
+            // Choose the model for new conversations too. A choice made in a preset's realm
+            // overrides the preset's own model.
             in_preset(chat, llm::choose(chosen.provider.clone())).await?;
             let Model { name, provider, .. } = in_preset(chat, llm::choose(name.into())).await?;
             note(&format!("the model is now {name} ({provider})"));
@@ -87,7 +89,8 @@ pub async fn run(chat: &Chat, command: &str, argument: &str) -> Result<()> {
             let turns =
                 turns.map_err(|_| Error::failed("write the number of a turn, as in /fork 2"))?;
             let (from, fork) = (session()?, sessions::fork(session()?, turns, None).await?);
-            // The model may have been chosen after that turn.
+            // Copy the current model choice, which may have been made after the turn at which the
+            // fork ends.
             if let Some(choice) = harness::note::<Option<Value>>(&from, MODEL_NOTE).await? {
                 harness::set_note(&fork.session, MODEL_NOTE, &choice).await?;
             }

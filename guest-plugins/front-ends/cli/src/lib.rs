@@ -1,5 +1,5 @@
-//! The chat, and the single turn of `runtime run`. It is a subscriber like any other: it shows the
-//! log's events and answers approvals, and the loop does not know that it exists.
+//! The interactive chat, and the single turn of `runtime run`. This plugin is an ordinary listener:
+//! it shows the log's events and answers approvals, and the agent loop does not depend on it.
 
 mod chat;
 mod commands;
@@ -15,7 +15,7 @@ use self::chat::Chat;
 
 cordis_sdk::plugin!(apply, {
     "description": "The chat",
-    // Without it nobody answers an approval, which is a no.
+    // Skipping this plugin is safe, because an approval that nobody answers is refused.
     "skippable": true,
     "optional": [commands::COMPACTION],
     "grants": {
@@ -69,8 +69,9 @@ async fn main(chat: &Chat, config: Config) -> Result<u8> {
         None => {
             chat.begin(config.resume, config.r#continue).await?;
             if chat.current().is_some() && config.prompt.is_none() {
-                // This ties --model to the resumed conversation, and not to one that /resume opens
-                // first. If the model is down, the first turn says so.
+                // Query the models now, so that --model applies to the resumed conversation and not
+                // to one that /resume opens before the first turn. An error is ignored, because the
+                // first turn reports a model that is down.
                 let _ = commands::inside(chat, cordis_sdk::harness::llm::models()).await;
             }
         }
@@ -83,7 +84,7 @@ async fn main(chat: &Chat, config: Config) -> Result<u8> {
         }
         return Ok(u8::from(!chat.turn(prompt, None).await));
     }
-    // While `line` is held, a reload waits.
+    // Holding `line` delays any reload until the line has been handled.
     while let Some(line) = terminal::read_line("you> ".into()).await? {
         let text = line.text();
         match commands::parse(&text) {

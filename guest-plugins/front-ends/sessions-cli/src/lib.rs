@@ -53,7 +53,8 @@ async fn apply(Config { action, session, turn, json }: Config) -> Result<()> {
     Ok(())
 }
 
-/// Waits for the reader, as there may be gigabytes to print.
+/// Prints `text` and waits until it has been written, so that a slow reader does not cause
+/// gigabytes of output to queue up.
 async fn print(text: &str) -> Result<()> {
     terminal::write(Channel::Stdout, Style::Plain, text)?;
     terminal::flush().await
@@ -74,7 +75,8 @@ async fn list(json: bool) -> Result<()> {
 async fn show(session: String, mode: Mode) -> Result<()> {
     let view = View::new(mode);
     let each = callback(async move |events: Vec<LogEvent>, _| {
-        // The last batch is written out while this one is read.
+        // Wait for the previous batch only now, so that it was written while this one was being
+        // read.
         terminal::flush().await?;
         events.iter().try_for_each(|event| view.show(event))
     });

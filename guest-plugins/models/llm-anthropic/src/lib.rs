@@ -12,7 +12,7 @@ cordis_sdk::plugin!(llm_wire::apply::<reply::Blocks>, {
     "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "24h", "calls": 4096, "open": 4096 },
 });
 
-/// Marks the data that only `model` understands.
+/// The tag for opaque reply data from `model`. Such data is sent back only to the same model.
 fn origin(model: &str) -> String {
     format!("anthropic {model}")
 }

@@ -12,13 +12,13 @@ use serde_json::Map;
 
 #[derive(Default)]
 pub struct Blocks {
-    /// By index.
+    /// The reply's content blocks, keyed by index.
     blocks: BTreeMap<u64, Map<String, Value>>,
-    /// Each count is a total so far.
+    /// Token counts by name. The server sends running totals, so a new count replaces the old one.
     usage: BTreeMap<String, u64>,
     stop_reason: String,
     done: bool,
-    /// Of the parts that blocks have come in.
+    /// The approximate total size of the block starts and deltas received so far.
     part_bytes: usize,
 }
 
@@ -118,7 +118,8 @@ impl Blocks {
         self.usage.extend(counts.filter_map(|(key, count)| Some((key.clone(), count.as_u64()?))));
     }
 
-    /// Here `input_tokens` leaves out what was read from the cache or written to it.
+    /// The reply's token usage. Anthropic's `input_tokens` excludes tokens that were read from or
+    /// written to the cache, so those are added back.
     fn usage(&self) -> Option<Usage> {
         let count = |key| self.usage.get(key).copied();
         let cached = count("cache_read_input_tokens").unwrap_or(0);

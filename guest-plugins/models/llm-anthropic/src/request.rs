@@ -1,4 +1,4 @@
-//! From the log's messages to the API's.
+//! Converts the log's messages to a request for the Messages API.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -50,7 +50,7 @@ enum Block<'a> {
 }
 
 pub struct Encoder {
-    /// The content of its last message is left open.
+    /// The body so far. The last message's content list is left open, so that blocks can be added.
     json: Vec<u8>,
     role: Option<&'static str>,
     origin: String,
@@ -59,7 +59,8 @@ pub struct Encoder {
 
 impl llm_wire::Encoder for Encoder {
     fn new(config: &Config, header: &Header) -> Result<Self> {
-        // At the top, the cache's mark moves along by itself, so no message changes between requests.
+        // With `cache_control` at the top level, the server moves the cache breakpoint itself, so
+        // earlier messages do not have to change between requests.
         let usual = json!({
             "model": header.model,
             "stream": true,
@@ -84,7 +85,8 @@ impl llm_wire::Encoder for Encoder {
                 )
             }
         };
-        // All results of one reply must be in the one message that follows it.
+        // Merge consecutive messages with the same role, because the API requires all tool results
+        // for a reply to be in the single message that follows it.
         if !content.is_empty() && self.role != Some(role) {
             let close = if self.role.replace(role).is_some() { "]}," } else { "" };
             self.json.extend(format!(r#"{close}{{"role":"{role}","content":["#).bytes());
@@ -101,7 +103,7 @@ fn tool(ToolSchema { name, description, parameters }: &ToolSchema) -> Tool<'_> {
     Tool { name, description, input_schema: parameters }
 }
 
-/// A blank block is refused.
+/// Returns a text block, or nothing if `text` is blank, because the API rejects blank blocks.
 fn text(text: &str) -> impl Iterator<Item = Block<'_>> {
     (!text.trim().is_empty()).then_some(Block::Text { text }).into_iter()
 }
@@ -117,7 +119,8 @@ fn blocks<'a>(reply: &'a Reply, origin: &str, ids: &mut Ids) -> Result<Vec<Block
     Ok(blocks)
 }
 
-/// Other providers repeat ids, and put characters in them that are refused here.
+/// Maps logged tool call ids to ids that this API accepts. Ids from other providers may repeat, or
+/// contain characters that it rejects.
 #[derive(Default)]
 struct Ids {
     used: BTreeSet<String>,

@@ -14,7 +14,7 @@ pub struct Completion {
     /// OpenRouter's signed reasoning, without which some of its models refuse a tool's result.
     details: Vec<Value>,
     finish_reason: String,
-    /// Of the parts that calls and details have come in.
+    /// The approximate total size of the tool call and reasoning deltas received so far.
     part_bytes: usize,
 }
 
@@ -63,7 +63,8 @@ impl Protocol for Completion {
             + (tool_calls.len() + self.details.len()) * PART_BYTES
     }
 
-    /// The usage comes after the `finish_reason`.
+    /// Always false: the usage arrives after `finish_reason`, so the stream must be read to its
+    /// end.
     fn is_done(&self) -> bool {
         false
     }
@@ -91,8 +92,9 @@ impl Completion {
         let (index, id, name) =
             (part["index"].as_u64(), text(&part["id"]), text(&part["function"]["name"]));
         let calls = &mut self.reply.tool_calls;
-        // Some servers give every call the same index, or none. Then a name starts a new call,
-        // unless it repeats an id.
+        // Some servers give every call the same index, or no index. So a delta with a name starts a
+        // new call unless it repeats the previous call's id. If either id is missing, the index
+        // decides.
         let same = |&at: &usize| match (id, calls[at].id.as_str()) {
             _ if name.is_empty() => true,
             ("", _) | (_, "") => index.is_some(),
@@ -120,7 +122,8 @@ impl Completion {
         }
     }
 
-    /// A block of text comes in pieces, and its signature with the last.
+    /// Merges a delta into the reasoning details. The text of one block arrives in pieces, and its
+    /// signature comes with the last piece.
     fn push_detail(&mut self, part: &Value) {
         let continues = |last: &&mut Value| {
             ["type", "index"].iter().all(|key| last[key] == part[key]) && part["data"].is_null()

@@ -1,4 +1,4 @@
-//! From the log's messages to the endpoint's.
+//! Converts the log's messages to a `chat/completions` request.
 
 use cordis_sdk::{
     Result, Value,
@@ -13,7 +13,7 @@ use serde_json::Map;
 struct Body<'a> {
     #[serde(flatten)]
     fields: Map<String, Value>,
-    /// An empty list is an error to some servers.
+    /// Omitted when empty, because some servers reject an empty list.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Function<'a, &'a ToolSchema>>,
     messages: [(); 0],
@@ -65,7 +65,7 @@ pub struct Encoder {
 impl llm_wire::Encoder for Encoder {
     fn new(config: &Config, header: &Header) -> Result<Self> {
         let model = &header.model;
-        // OpenAI's own newer models refuse the older name, which is the only one that some servers know.
+        // OpenAI's newer models reject `max_tokens`, but some other servers know only that name.
         let is_openai = ["//api.openai.com", ".openai.azure.com"]
             .iter()
             .any(|host| config.base_url.contains(host));
@@ -96,7 +96,8 @@ fn message<'a>(message: &'a Message, origin: &str) -> Sent<'a> {
             Sent::Tool { tool_call_id: &outcome.id, content: &outcome.content }
         }
         Message::Assistant(reply) => {
-            // DeepSeek refuses a call that comes back without the field, even if it had no reasoning.
+            // DeepSeek rejects a past tool call that lacks `reasoning_content`, even if there was
+            // no reasoning.
             let required = !reply.tool_calls.is_empty() && origin.contains("deepseek");
             let own = reply.opaque.as_ref().filter(|opaque| opaque.from == origin);
             Sent::Assistant {

@@ -1,4 +1,4 @@
-//! Which model a conversation has been given to.
+//! Decides which model a conversation uses.
 //!
 //! A model that the user has named is noted in the conversation's log, so a resumed or forked
 //! conversation goes on with it. A conversation with no such note follows the config.
@@ -17,17 +17,18 @@ use crate::{
     providers::{Provider, refusal},
 };
 
-/// The key of the choice that is for every realm.
+/// The key in `by_realm` for a choice that applies to every realm.
 const EVERYWHERE: &str = "";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Choice {
     /// The entry's id.
     provider: String,
-    /// None for the entry's own model, whatever the config says later.
+    /// The model's name. None means whichever model the entry is configured with at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    /// The servers that the entry could reach when it was chosen. The same id may later stand for others.
+    /// The servers that the entry could reach when it was chosen. They are recorded to detect that
+    /// a later config points the same id at different servers.
     origins: Vec<String>,
 }
 
@@ -57,7 +58,7 @@ impl Choice {
         Self { provider: provider.entry.id.clone(), name, origins: provider.entry.origins.clone() }
     }
 
-    /// The place of the chosen provider among `all`, and the model to ask it for.
+    /// Returns the index of the chosen provider in `all`, and the model to request from it.
     fn locate(&self, all: &[Provider]) -> Result<(usize, Model)> {
         let Self { provider: id, name, origins } = self;
         let own = all.iter().enumerate().filter(|(_, provider)| provider.entry.id == *id);
@@ -84,7 +85,7 @@ impl Choice {
     }
 }
 
-/// The place among `all` of the provider to use, and the model to ask it for.
+/// Returns the index in `all` of the provider to use, and the model to request from it.
 pub async fn select(all: &[Provider]) -> Result<(usize, Model)> {
     let Some(first) = all.first() else {
         return Err(Error::Unavailable("no model is running. Check the `llm` entry".into()));
@@ -100,7 +101,7 @@ pub async fn select(all: &[Provider]) -> Result<(usize, Model)> {
 }
 
 async fn chosen(all: &[Provider], first: &Provider, realms: &[String]) -> Result<Option<Choice>> {
-    // A preset's own model goes before a choice that was made for all.
+    // A preset's own model takes precedence over a choice that was made for every realm.
     let is_usual = first.entry.realms.is_empty();
     let mut keys = realms.iter().rev().map(String::as_str).chain(is_usual.then_some(EVERYWHERE));
     let latest =
@@ -120,7 +121,8 @@ async fn chosen(all: &[Provider], first: &Provider, realms: &[String]) -> Result
     if let Some(noted) = in_log(note(&session, MODEL_NOTE)).await? {
         return Ok(Some(noted));
     }
-    // A choice that was made in another conversation does not take over this one's history.
+    // A choice made in another conversation does not apply if this one has already sent a request,
+    // so its history is not sent to a different model unasked.
     if latest.is_some() && in_log(has_asked(&session)).await? {
         return Ok(configured.transpose()?.or(Some(Choice::of(first, None))));
     }
@@ -141,7 +143,8 @@ fn is_resumed_by_flag(session: &str) -> Result<bool> {
     })
 }
 
-/// Gives the call's conversation to `provider`, and also the new conversations in its innermost realm.
+/// Chooses `provider` for the calling conversation, and for new conversations in the call's
+/// innermost realm.
 pub async fn choose(provider: &Provider, name: Option<String>) -> Result<()> {
     let choice = Choice::of(provider, name);
     record(&choice).await?;
@@ -155,8 +158,8 @@ fn is_logged() -> bool {
     lifecycle::provider(SESSIONS) == Binding::Up
 }
 
-/// Runs `work` on a conversation's log. It comes to the default if there is no such log, as for a
-/// realm that only looks like a conversation.
+/// Runs `work` on a conversation's log. Returns the default value if there is no such log, as
+/// happens for a realm whose name only looks like a conversation's id.
 async fn in_log<T: Default>(work: impl Future<Output = Result<T>>) -> Result<T> {
     match if is_logged() { work.await } else { Ok(T::default()) } {
         Err(Error::Unavailable(why)) if why.ends_with("is not open") => Ok(T::default()),

@@ -16,7 +16,7 @@ cordis_sdk::plugin!(apply, {
     "grants": {
         "provide": ["cordis:harness/llm", "cordis:harness/llm-registry"],
         "use": [SESSIONS],
-        // To know of the providers that are down.
+        // The graph is needed to see the providers that are down.
         "graph": true,
     },
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
@@ -47,7 +47,8 @@ struct Address {
     model: String,
 }
 
-/// Who a request is for. That is usually at its very start, and the rest can be megabytes.
+/// Reads the provider and model that a request is for. They are usually at the very start, so the
+/// start is tried first, to avoid parsing a request that can be megabytes long.
 fn address(request: &str) -> Result<Address> {
     #[derive(Deserialize)]
     struct Request {
@@ -117,7 +118,7 @@ impl provide::llm::Guest for Router {
                 ));
             }
             Some(named) if has_model(&named) || named.registered.is_none() => named,
-            // A listener may have changed the model and left the provider.
+            // A listener may have changed the request's model without changing its provider.
             _ => match choice::select(&all).await? {
                 (at, selected)
                     if selected.name == model && named.is_none_or(|_| selected.provider == id) =>

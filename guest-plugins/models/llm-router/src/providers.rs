@@ -29,7 +29,8 @@ impl Provider {
         self.registered.as_ref().map(|registered| &registered.model)
     }
 
-    /// Fails if it is down. `all` are the providers that the error may suggest.
+    /// Returns the registered model, or fails if the entry is down. The error suggests alternatives
+    /// from `all`.
     pub fn running(&self, all: &[Self]) -> Result<&Registered> {
         self.registered.as_deref().ok_or_else(|| {
             let (id, why) = (&self.entry.id, self.entry.down.as_deref().unwrap_or_default());
@@ -38,7 +39,8 @@ impl Provider {
     }
 }
 
-/// The error for a conversation whose model cannot be asked. It never goes to another by itself.
+/// Builds the error for a conversation whose model is unavailable. The router never switches to
+/// another model by itself, so the error lists the entries that the user could choose.
 pub fn refusal(cause: &str, all: &[Provider]) -> Error {
     let running: Vec<&str> =
         all.iter().filter_map(|other| Some(&*other.model()?.provider)).collect();
@@ -52,8 +54,8 @@ pub fn refusal(cause: &str, all: &[Provider]) -> Error {
     ))
 }
 
-/// The providers that the call can see. Those that are bound to more realms come first, as a preset's
-/// are, and then the order is that of the file.
+/// The providers that are visible to the call. Those bound to more realms, such as a preset's, come
+/// first. Ties are in the order of the config file.
 pub async fn visible() -> Result<Vec<Provider>> {
     lifecycle::settled().await;
     let (realms, registered) = (context::realms(), REGISTERED.with(Registry::items));

@@ -1,4 +1,4 @@
-//! Sends a request again after a failure that may pass, and then to the next model in line.
+//! Retries a request after a transient failure, and then falls back to the next configured model.
 
 use std::rc::Rc;
 
@@ -37,7 +37,7 @@ impl Default for Config {
     }
 }
 
-/// How far a conversation has got in one turn. The next turn starts from the first model again.
+/// The retry state of a conversation's current turn. Each turn starts again with the first model.
 #[derive(Default)]
 struct Progress {
     turn: u32,
@@ -88,7 +88,8 @@ impl Config {
         if progress.retries < self.max_retries && asked <= self.max_delay_ms {
             let full = self.delay_ms.saturating_mul(2u64.saturating_pow(progress.retries.into()));
             let full = full.min(self.max_delay_ms);
-            // Up to a quarter less, so that conversations which failed together do not return together.
+            // Shorten the delay at random by up to a quarter, so that conversations that failed
+            // together do not all retry at the same moment.
             let delay_ms = asked.max(full - random::bits() % (full / 4 + 1));
             progress.retries += 1;
             let (seconds, tenths) = (delay_ms / 1000, delay_ms % 1000 / 100);

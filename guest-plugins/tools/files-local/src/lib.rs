@@ -1,4 +1,4 @@
-//! The `files` service, as the workspace on this machine.
+//! Provides the `files` service for the workspace on this machine.
 
 mod page;
 
@@ -24,7 +24,8 @@ async fn apply(_: NoConfig) -> Result<()> {
     Ok(())
 }
 
-/// The host's refusal tells how to change the config, which is nothing that a model should try.
+/// Replaces a denial from the host with a plain "outside the workspace" error. The host's message
+/// explains how to change the config, which a model should not be prompted to try.
 fn inside<T>(path: &str, done: Result<T>) -> Result<T> {
     match done {
         Err(cordis_sdk::Error::Denied(_)) => {
@@ -61,7 +62,7 @@ struct Files;
 
 impl provide::files::Guest for Files {
     async fn read(path: String, range: FileRange) -> Result<Option<FilePage>> {
-        // The stamp is taken first, so that a change during the read makes it stale.
+        // Take the stamp before reading, so that a change during the read makes the stamp stale.
         let Some(found) = inside(&path, fs::stat(path.clone()).await)? else { return Ok(None) };
         if found.kind == Kind::Directory {
             fail!("{path} is a folder. List it with `glob`");

@@ -1,4 +1,4 @@
-//! Some lines of a text file, read without holding the rest.
+//! Reads a range of lines from a text file without loading the whole file into memory.
 
 use cordis_sdk::{
     Error, Result, context, fail,
@@ -6,7 +6,8 @@ use cordis_sdk::{
     harness::FileRange,
 };
 
-/// The first read is enough for a page. Those after it are for getting far into a file.
+/// The first read is small, as it usually covers a page. Later reads use the larger `BLOCK`, to get
+/// far into a file quickly.
 const FIRST_BLOCK: u32 = 64 << 10;
 const BLOCK: u32 = 4 << 20;
 const MAX_LINE: usize = 16 << 20;
@@ -15,7 +16,7 @@ const MAX_LINE: usize = 16 << 20;
 pub async fn read(path: &str, size: u64, range: FileRange) -> Result<(String, bool)> {
     let file = fs::open(path.into(), Mode::Read).await?;
     let (mut offset, mut skip, mut lines) = (0, range.skip, 0);
-    // The page, and how much of it is whole lines.
+    // `page` holds the bytes collected so far, and `whole` is the length of its complete lines.
     let (mut page, mut whole) = (Vec::new(), 0);
     let more = 'reading: loop {
         let block = if offset < size {

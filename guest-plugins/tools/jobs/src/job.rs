@@ -1,4 +1,4 @@
-//! One background command, and what it has printed that nobody has read.
+//! One background command, and its unread output.
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
@@ -16,13 +16,14 @@ use futures::{
     future::{AbortHandle, Abortable, LocalBoxFuture, Shared},
 };
 
-/// Of more unread output than this, the end is kept.
+/// How many bytes of unread output are kept when the buffer is trimmed. The oldest are dropped.
 const MAX_UNREAD: usize = 1_000_000;
 
 pub struct Job {
     id: u32,
     command: String,
-    /// The conversation that started it, until that has heard of its end.
+    /// The conversation that started the job. It is cleared once that conversation has been told
+    /// that the job ended.
     to_tell: RefCell<Option<String>>,
     unread: RefCell<String>,
     dropped: Cell<usize>,
@@ -32,7 +33,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Returns the job, and the work of running it.
+    /// Returns the job, and the future that runs it.
     pub fn new(id: u32, request: ShellRequest) -> (Rc<Self>, LocalBoxFuture<'static, ()>) {
         let ((running, ended), (abort, aborts)) = (oneshot::channel(), AbortHandle::new_pair());
         let (command, (unread, dropped, end)) =
@@ -69,7 +70,7 @@ impl Job {
     fn print(&self, text: &str) {
         let mut unread = self.unread.borrow_mut();
         unread.push_str(text);
-        // Trimmed only now and then, so that a flood is not copied again for each piece.
+        // Trim only at twice the limit, so that heavy output does not cause a copy for every chunk.
         if unread.len() > 2 * MAX_UNREAD {
             let cut = unread.ceil_char_boundary(unread.len() - MAX_UNREAD);
             unread.drain(..cut);
@@ -98,7 +99,7 @@ impl Job {
         format!("job {} [{}] {}", self.id, self.state(), self.command)
     }
 
-    /// What it has printed since the last read, and how it stands.
+    /// Returns the output since the last read, followed by the job's state.
     pub fn read(&self) -> String {
         if !self.is_running() {
             self.to_tell.take();
@@ -112,7 +113,8 @@ impl Job {
         format!("{gap}{unread}{end}[{}]", self.state())
     }
 
-    /// That it has ended, once, for the conversation that started it.
+    /// Returns a notice that the job has ended. It is returned only once, and only to the
+    /// conversation that started the job.
     pub fn news(&self, session: &str) -> Option<String> {
         self.to_tell.borrow_mut().take_if(|owner| owner == session && !self.is_running())?;
         Some(format!("A background job has ended: {}\nRead it with job_output.", self.describe()))

@@ -33,18 +33,18 @@ cordis_sdk::plugin!(apply, {
 });
 provide!(jobs, Jobs);
 
-/// In one conversation.
+/// The most jobs that may run at once in one conversation.
 const MAX_RUNNING: usize = 16;
 const MAX_KEPT: usize = 64;
 const MAX_WAIT_MS: u64 = 600_000;
 
-/// By id.
+/// One conversation's jobs, keyed by job id.
 type Started = BTreeMap<u32, Rc<Job>>;
 
 thread_local! {
- /// By conversation.
+ /// The jobs of each top-level conversation. The key is None for calls outside a conversation.
     static JOBS: RefCell<BTreeMap<Option<String>, Started>> = RefCell::default();
-    /// Work that is sent here is part of no call, so the end of a turn does not cancel it.
+    /// Futures sent here run outside any call, so the end of a turn does not cancel them.
     static DETACH: RefCell<Option<UnboundedSender<LocalBoxFuture<'static, ()>>>> = RefCell::default();
 }
 

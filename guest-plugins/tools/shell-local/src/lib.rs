@@ -1,4 +1,4 @@
-//! The `shell` service, as bash on this machine.
+//! Provides the `shell` service by running bash on this machine.
 
 use std::{cell::RefCell, collections::VecDeque};
 
@@ -118,14 +118,16 @@ impl provide::shell::Guest for Shell {
     }
 }
 
-/// The text of `unsent` and `bytes`, but for what may be the start of a character.
+/// Appends `bytes` to `unsent` and returns the decoded text. A trailing incomplete UTF-8 sequence
+/// stays in `unsent` for the next call.
 fn whole_characters(unsent: &mut Vec<u8>, bytes: Vec<u8>) -> String {
     unsent.extend(bytes);
     let partial = unsent.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
     String::from_utf8_lossy(unsent.drain(..unsent.len() - partial).as_slice()).into()
 }
 
-/// The start and the end of a command's output. Errors tend to be at the end.
+/// Keeps the start and the end of a command's output. The end is kept because errors tend to be
+/// there.
 #[derive(Default)]
 struct Output {
     half: usize,

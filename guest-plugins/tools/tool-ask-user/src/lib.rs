@@ -1,4 +1,4 @@
-//! The `ask_user` tool. Whichever front end is there puts the question.
+//! The `ask_user` tool. It raises an event, and whichever front end is running asks the user.
 
 use cordis_sdk::{
     Error, NoConfig, Result, events,

@@ -1,4 +1,4 @@
-//! The `bash` tool. It knows the `shell` service, and not who provides it.
+//! The `bash` tool. It uses the `shell` service, and works with any provider of that service.
 
 use cordis_sdk::{
     NoConfig, Result, events, fail,
@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 cordis_sdk::plugin!(apply, {
     "description": "Lets the model run commands",
-    // While this plugin is down there is no `bash` to warn of.
+    // Skipping its warnings is safe: while this plugin is down, there is no `bash` tool to call.
     "skippable": true,
     "optional": [JOBS],
     "grants": { "use": ["cordis:harness/shell", JOBS], "guard": ["approval/warning"] },

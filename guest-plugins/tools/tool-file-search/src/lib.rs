@@ -13,7 +13,7 @@ cordis_sdk::plugin!(apply, {
     "limits": { "calls": 4096 },
 });
 
-/// Hidden files and folders, and dependencies.
+/// A glob that excludes hidden files and folders, and `node_modules`.
 const SKIPPED: &str = "!**/{.*,.*/**,node_modules/**}";
 const MAX_FILES: usize = 50;
 const MAX_LINES: u32 = 10_000;

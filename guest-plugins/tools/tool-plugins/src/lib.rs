@@ -1,5 +1,5 @@
-//! Lets the model extend itself with scripts. Each is a child of this plugin that is bound to one
-//! conversation, and has no grants but those that the user has said yes to.
+//! Lets the model extend itself with scripts. Each script runs as a child of this plugin, is bound
+//! to one conversation, and has only the grants that the user has approved.
 
 mod mounts;
 mod stored;
@@ -57,7 +57,8 @@ struct List {}
 
 async fn apply(_: NoConfig) -> Result<()> {
     events::intercept(async |mut step: PreStep, next| {
-        // A forked subagent has its parent's notes, and sees its parent's scripts already.
+        // Restore scripts only in a top-level conversation. A forked subagent has a copy of its
+        // parent's notes, but it can already see the parent's mounted scripts.
         if step.step == 1
             && harness::lineage().len() == 1
             && !MOUNTS.with_borrow(|all| all.contains_key(&step.session))
@@ -88,7 +89,7 @@ async fn apply(_: NoConfig) -> Result<()> {
     Ok(())
 }
 
-/// Those of the calling conversation.
+/// Returns the mounted scripts of the calling conversation.
 fn own() -> Result<Rc<Mounts>> {
     let session = harness::conversation();
     let session = session.ok_or_else(|| {

@@ -31,7 +31,8 @@ impl Mounts {
         Self { session, mounted: RefCell::default() }
     }
 
-    /// Mounts what the log has. Returns what to tell the model of those that would not.
+    /// Mounts the scripts that are recorded in the log. Returns a message for the model about each
+    /// one that failed to mount.
     pub async fn restore(&self) -> Result<Vec<String>> {
         let mut failures = Vec::new();
         for (name, script) in stored::all(&self.session).await? {

@@ -1,4 +1,5 @@
-//! Scripts in the log: a note for each, and one that names them all.
+//! Stores scripts in a conversation's log: one note for each script, and one that lists their
+//! names.
 
 use std::{cell::RefCell, rc::Rc};
 
@@ -32,7 +33,7 @@ pub async fn all(session: &str) -> Result<Vec<(String, Script)>> {
     Ok(scripts)
 }
 
-/// With no `script`, the name is forgotten.
+/// Stores `script` under `name`. If `script` is None, removes the name.
 pub async fn set(session: &str, name: &str, script: Option<&Script>) -> Result<()> {
     let mut names: Vec<String> = note(session, NAMES).await?;
     names.retain(|other| other != name);
@@ -41,8 +42,8 @@ pub async fn set(session: &str, name: &str, script: Option<&Script>) -> Result<(
     set_note(session, NAMES, &names).await
 }
 
-/// The last script of this name, even if it has been unmounted since. It reads the stored events,
-/// as the conversation may be open in another process.
+/// Finds the latest script with this name, even if it has since been unmounted. This reads the
+/// stored events instead of opening the conversation, which may be open in another process.
 pub async fn find(session: Option<String>, name: &str) -> Result<Script> {
     let candidates = match session.clone() {
         Some(session) => vec![session],

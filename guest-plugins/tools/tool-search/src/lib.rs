@@ -54,13 +54,14 @@ async fn apply(_: NoConfig) -> Result<()> {
 
 fn query(path: Option<String>, glob: Option<String>, offset: Option<u16>) -> FileQuery {
     let path = path.filter(|path| !path.is_empty()).unwrap_or_else(|| ".".into());
-    // A pattern is relative to the folder, and `/` ties it to the top of that.
+    // A pattern is relative to the searched folder, and a leading `/` anchors it there. Convert a
+    // leading `./` or workspace path to that form.
     let anchored =
         |glob: String| match glob.strip_prefix(&fs::workspace()).or(glob.strip_prefix('.')) {
             Some(rest) if rest.starts_with('/') => rest.to_owned(),
             _ => glob,
         };
-    // One more than is shown says whether there are more.
+    // Ask for one more result than is shown, to learn whether there are more.
     let limit = u32::from(offset.unwrap_or(0)) + PAGE_LINES + 1;
     FileQuery { path, glob: glob.filter(|glob| !glob.is_empty()).map(anchored), limit }
 }
