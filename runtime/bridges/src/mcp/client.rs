@@ -203,13 +203,12 @@ impl Client {
     /// that ended it, or None if `stop` was cancelled.
     async fn session(self: &Arc<Self>, stop: &CancellationToken) -> Option<anyhow::Error> {
         let target = self.entry.target();
-        let mut connection = match stop
-            .run_until_cancelled(target.connect(self.scope.id(), &self.entry.granted))
-            .await?
-        {
-            Ok(connection) => connection,
-            Err(error) => return Some(error),
-        };
+        let mut connection =
+            match stop.run_until_cancelled(target.connect(&self.scope, &self.entry.granted)).await?
+            {
+                Ok(connection) => connection,
+                Err(error) => return Some(error),
+            };
         let (link, mut mounted) = (connection.link.clone(), Mounted::new());
         let error = loop {
             match stop.run_until_cancelled(connection.next_list()).await.transpose() {

@@ -34,6 +34,7 @@ use url::Url;
 
 use super::remote;
 use cordis_host::capabilities::{Granted, http::Route, process::Server};
+use cordis_kernel::Scope;
 
 /// How long a server has to start, or to list its tools. A launcher may be downloading it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -85,8 +86,10 @@ impl ClientHandler for Listener {
 
 impl Target {
     /// The handshake is tried first, since some older servers do not survive any other opening.
-    pub async fn connect(&self, id: &str, granted: &Granted) -> Result<Connection> {
-        let refusal = match in_time(self.open(id, granted, ClientLifecycleMode::Initialize)).await {
+    pub async fn connect(&self, scope: &Scope, granted: &Granted) -> Result<Connection> {
+        let refusal = match in_time(self.open(scope, granted, ClientLifecycleMode::Initialize))
+            .await
+        {
             Err(error)
                 if matches!(error.downcast_ref(), Some(ClientInitializeError::JsonRpcError(_))) =>
             {
@@ -98,12 +101,12 @@ impl Target {
         let modern = ClientLifecycleMode::Discover {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
         };
-        in_time(self.open(id, granted, modern)).await.map_err(|_| refusal)
+        in_time(self.open(scope, granted, modern)).await.map_err(|_| refusal)
     }
 
     async fn open(
         &self,
-        id: &str,
+        scope: &Scope,
         granted: &Granted,
         mode: ClientLifecycleMode,
     ) -> Result<Connection> {
@@ -113,7 +116,7 @@ impl Target {
             Self::Program { program, args, env, folder } => {
                 let mut command = Command::new(program);
                 command.args(args).env_clear().envs(env).current_dir(folder);
-                let mut server = Server::spawn(command)
+                let mut server = Server::spawn(scope, command)
                     .with_context(|| format!("cannot run {}", program.display()))?;
                 let child = &mut server.child;
                 let streams = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
@@ -129,7 +132,7 @@ impl Target {
                 }
             }
             Self::Url(url) => {
-                let route = Route::to(id, granted, url)?;
+                let route = Route::to(scope.id(), granted, url)?;
                 let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(route.credential.clone().into_iter().collect());
                 let transport =

@@ -5,6 +5,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+use cordis_kernel::Scope;
 use rustix::process::Pid;
 use tokio::process::Child;
 
@@ -15,20 +16,24 @@ pub struct Server {
     /// Its three streams are pipes.
     pub child: Child,
     leader: Pid,
+    scope: Scope,
 }
 
 impl Server {
-    /// It gets a session of its own, so Ctrl-C in the chat does not reach it.
-    pub fn spawn(command: Command) -> io::Result<Self> {
+    /// Starts the program in a session of its own, so that Ctrl-C in the chat does not reach it.
+    /// The plugin of `scope` does not finish unloading until the program has been killed.
+    pub fn spawn(scope: &Scope, command: Command) -> io::Result<Self> {
         let mut command = tokio::process::Command::from(in_session(command, || Ok(())));
         let child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        Ok(Self { leader: session::leader(&child)?, child })
+        Ok(Self { leader: session::leader(&child)?, child, scope: scope.clone() })
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        session::kill(self.leader);
+        // Finding the session's processes means reading all of `/proc`, which blocks.
+        let leader = self.leader;
+        self.scope.spawn_blocking(move || session::kill(leader));
     }
 }
