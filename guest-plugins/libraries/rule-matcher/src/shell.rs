@@ -13,8 +13,9 @@ const WRAPPERS: &str = "builtin busybox chronic chrt command doas env exec find 
     parallel setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs";
 /// Programs that add arguments to the command that they run.
 const FEEDERS: &str = "parallel xargs";
-/// How many leading arguments are searched for a wrapped command or a subcommand.
-const MAX_OPTIONS: usize = 32;
+/// How many arguments are tried as a wrapped command or a subcommand. Options and assignments are
+/// skipped and do not count.
+const MAX_CANDIDATES: usize = 32;
 /// Programs that run an argument, or their input, as shell code.
 const SHELLS: &str = "bash dash eval ksh sh su trap zsh";
 
@@ -39,6 +40,11 @@ struct Finder {
 
 fn is_arithmetic(part: &Node) -> bool {
     matches!(part.kind, NodeKind::ArithmeticExpansion { .. } | NodeKind::ArithDeprecated { .. })
+}
+
+fn could_be_command(word: &str) -> bool {
+    let is_assignment = word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
+    !word.starts_with('-') && !is_assignment
 }
 
 fn is_in(list: &str, program: &str) -> bool {
@@ -75,9 +81,10 @@ fn parse(line: &str) -> Result<Vec<Node>, Unparsed> {
 /// options take a value, so a word after an option may be either its value or the subcommand.
 fn after_options(arguments: &[String]) -> impl Iterator<Item = &[String]> {
     let is_option = |at: usize| arguments[at].starts_with('-');
-    (1..arguments.len().min(MAX_OPTIONS))
+    (1..arguments.len())
         .take_while(move |&at| is_option(at - 1) || (at > 1 && is_option(at - 2)))
-        .filter(move |&at| !is_option(at))
+        .filter(|&at| could_be_command(&arguments[at]))
+        .take(MAX_CANDIDATES)
         .map(|at| &arguments[at..])
 }
 
@@ -205,7 +212,8 @@ impl Finder {
         let program = |word: &str| word.rsplit('/').next().unwrap_or_default().to_owned();
         let is_wrapped = words.first().is_some_and(|first| is_in(WRAPPERS, &program(first)));
         let is_fed = words.first().is_some_and(|first| is_in(FEEDERS, &program(first)));
-        for start in 0..words.len().min(if is_wrapped { MAX_OPTIONS } else { 1 }) {
+        let starts = (0..words.len()).filter(|&at| at == 0 || could_be_command(&words[at]));
+        for start in starts.take(if is_wrapped { MAX_CANDIDATES } else { 1 }) {
             let (name, arguments) = (program(&words[start]), &words[start + 1..]);
             self.found.push(words[start..].join(" "));
             if name != words[start] {
@@ -251,5 +259,22 @@ impl Finder {
         let outcome = script.into_iter().chain(input).try_for_each(|script| self.line(&script));
         self.depth -= MAX_DEPTH / 8;
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::commands;
+
+    #[test]
+    fn a_command_is_found_after_any_number_of_options_and_with_the_arguments_that_xargs_adds() {
+        for (line, expected) in [
+            (format!("env {}git push", "A=1 ".repeat(100)), "git push"),
+            (format!("git {}push", "-c a.b=c ".repeat(100)), "git push"),
+            ("find . | xargs rm -rf".into(), "rm -rf {}"),
+            ("shopt -s extglob\nls !(a)".into(), "ls !(a)"),
+        ] {
+            assert!(commands(&line).unwrap().iter().any(|found| found == expected), "{line}");
+        }
     }
 }
