@@ -91,3 +91,40 @@ impl Document {
         end.is_some_and(|end| self.crlf.binary_search(&end).is_ok())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is stored once every `old` has become `new`.
+    fn edit(stored: &str, old: &str, new: &str) -> String {
+        let document = Document::new(stored.into());
+        let ranges: Vec<_> =
+            document.plain.match_indices(old).map(|(at, _)| at..at + old.len()).collect();
+        document.replace(&ranges, new)
+    }
+
+    #[test]
+    fn an_edit_keeps_the_byte_order_mark_and_uses_the_files_line_ends() {
+        assert_eq!(edit("\u{feff}a\r\nb\r\na", "a", "x\ny"), "\u{feff}x\r\ny\r\nb\r\nx\r\ny");
+        assert_eq!(edit("a\nb\n", "a", "x\ny"), "x\ny\nb\n");
+    }
+
+    #[test]
+    fn a_line_that_an_edit_only_quotes_keeps_its_own_end() {
+        assert_eq!(edit("a\r\nb\nc\r\n", "a\nb\nc\n", "a\nB\nc\nd\n"), "a\r\nB\nc\r\nd\r\n");
+        assert_eq!(edit("a\r\nb\nc\r\n", "a\nb\nc\n", "b\nc\n"), "b\nc\r\n");
+    }
+
+    #[test]
+    fn replacing_any_range_with_itself_changes_nothing() {
+        let document = Document::new("\u{feff}a\r\n\nb\r\n\r\nc\nd".into());
+        for start in 0..document.plain.len() {
+            for end in start + 1..=document.plain.len() {
+                let same = &document.plain[start..end];
+                let stored = document.replace(std::slice::from_ref(&(start..end)), same);
+                assert_eq!(stored, document.stored, "{same:?}");
+            }
+        }
+    }
+}
