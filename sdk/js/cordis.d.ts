@@ -57,9 +57,20 @@ export interface Events {
   'tools/execute': { call: Call }
   'tools/post-execute': { call: Call; content: string; isError: boolean }
   'tools/result': { call: Call; content: string; isError: boolean }
-  'approval/request': { session?: string; call: Call; warning?: string }
+  'tools/changed': {}
+  'tools/wanted': { name?: string }
+  'approval/warning': { call: Call }
+  'approval/preview': { call: Call }
+  'approval/request': { session?: string; call: Call; warning?: string; change?: { path: string; diff: string } }
+  'user/question': { session?: string; question: string; options: string[] }
+  'files/skipped': { skipped: { reason: string; count: number; examples: string[] }[] }
+  'agent/tool-owners': {}
+  'agent/request': { session: string; turn: number; header: Record<string, any> }
+  'agent/request-error': { session: string; turn: number; provider: string; error: any; earlier: any }
   'agent/pre-step': { session: string; turn: number; step: number; messages: Message[]; reject?: string }
   'agent/turn-stopping': { session: string; turn: number; answer: string }
+  'session/pre-append': { session: string; type: string; data: any }
+  'session/closed': { session: string }
   'session/event': { session: string; event: { seq: number; type: string; time: number; data: any } }
 }
 

@@ -1,6 +1,7 @@
 //! Configs, services, events, reloads and the library.
 
 mod config;
+mod crates;
 mod events;
 mod exercises;
 mod layers;

@@ -1,0 +1,49 @@
+//! What plugin authors are told is what the program does.
+
+use std::fs;
+
+use crate::support::*;
+
+fn source(path: &str) -> String {
+    fs::read_to_string(format!("{ROOT}/{path}")).unwrap()
+}
+
+#[test]
+fn each_event_of_the_rust_sdk_is_in_the_typescript_types_and_in_the_reference() {
+    let sdk = source("sdk/rust/src/harness/mod.rs");
+    let table = sdk.split_once("\nevents! {").unwrap().1.split_once("\n}").unwrap().0;
+    let names: Vec<&str> = table.split('"').skip(1).step_by(2).collect();
+    assert!(names.contains(&"tools/pre-execute"));
+    let (types, reference) = (source("sdk/js/cordis.d.ts"), source("docs/agent.md"));
+    for name in names {
+        assert_has(&types, &format!("  '{name}': "));
+        assert_has(&reference, &format!("| `{name}` |"));
+    }
+}
+
+#[test]
+fn each_command_of_the_tutorial_prints_what_the_tutorial_shows() {
+    if !has_scripts() {
+        return;
+    }
+    let (world, tutorial, mut commands) = (World::new(), source("docs/tutorial.md"), 0);
+    for block in tutorial.split("```").skip(1).step_by(2) {
+        let (info, body) = block.split_once('\n').unwrap();
+        if let Some((_, name)) = info.split_once(" title=") {
+            world.write(name, body);
+        }
+        for run in body.split("$ runtime ").skip(1) {
+            let (line, shown) = run.split_once('\n').unwrap();
+            let words = shlex::split(line).unwrap();
+            let ended = world.run(&words.iter().map(String::as_str).collect::<Vec<_>>());
+            assert_eq!(ended.stdout, shown, "{line}: {}", ended.stderr);
+            if shown.is_empty() {
+                // The text around the command quotes its error.
+                let error = ended.stderr.lines().last().unwrap().trim_start_matches("error: ");
+                assert_has(&tutorial, error);
+            }
+            commands += 1;
+        }
+    }
+    assert_eq!(commands, tutorial.matches("\n$ ").count());
+}
