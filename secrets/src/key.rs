@@ -71,7 +71,7 @@ fn base64(text: &str, line: Range<usize>) -> Option<Range<usize>> {
     let mut runs = runs.filter(|run| crate::token::is_random(run) || run.contains("AAAA"));
     let offset = |run: &str| run.as_ptr().addr() - text.as_ptr().addr();
     let first = runs.next()?;
-    let last = runs.last().unwrap_or(first);
+    let last = runs.next_back().unwrap_or(first);
     Some(offset(first)..offset(last) + last.len())
 }
 

@@ -53,7 +53,11 @@ thread_local! {
 
 async fn apply(config: Config) -> Result<()> {
     CONFIG.set(config);
-    on_config(async |config| Ok(CONFIG.set(config))).map(drop)
+    on_config(async |config| {
+        CONFIG.set(config);
+        Ok(())
+    })
+    .map(drop)
 }
 
 struct Loop;

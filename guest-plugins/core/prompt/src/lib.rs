@@ -36,7 +36,11 @@ thread_local! {
 async fn apply(config: Config) -> Result<()> {
     PERSONA.set(config.persona);
     // Apply config changes without restarting, since a restart would wait for every running turn.
-    on_config(async |config: Config| Ok(PERSONA.set(config.persona))).map(drop)
+    on_config(async |config: Config| {
+        PERSONA.set(config.persona);
+        Ok(())
+    })
+    .map(drop)
 }
 
 struct Prompt;

@@ -217,7 +217,7 @@ impl Finder {
             let (name, arguments) = (program(&words[start]), &words[start + 1..]);
             self.found.push(words[start..].join(" "));
             if name != words[start] {
-                self.found.push([&[name.clone()], arguments].concat().join(" "));
+                self.found.push([std::slice::from_ref(&name), arguments].concat().join(" "));
             }
             for rest in after_options(arguments) {
                 self.found.push(format!("{name} {}", rest.join(" ")));

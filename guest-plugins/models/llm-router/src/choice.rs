@@ -150,7 +150,8 @@ pub async fn choose(provider: &Provider, name: Option<String>) -> Result<()> {
     record(&choice).await?;
     CHOICES.with_borrow_mut(|choices| {
         choices.by_realm.insert(context::realms().pop().unwrap_or(EVERYWHERE.into()), choice);
-        Ok(lifecycle::keep(&serde_json::to_string(choices)?))
+        lifecycle::keep(&serde_json::to_string(choices)?);
+        Ok(())
     })
 }
 

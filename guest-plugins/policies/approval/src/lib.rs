@@ -55,7 +55,11 @@ async fn apply(config: Config) -> Result<()> {
     TOOLS.set(config.tools);
     last.intercept(vet)?;
     // Apply config changes without restarting, since a restart would cancel the pending approvals.
-    on_config(async |config: Config| Ok(TOOLS.set(config.tools))).map(drop)
+    on_config(async |config: Config| {
+        TOOLS.set(config.tools);
+        Ok(())
+    })
+    .map(drop)
 }
 
 async fn vet(event: PreExecute, next: Next<PreExecute>) -> Result<Decision> {

@@ -60,5 +60,7 @@ pub struct Exposer {
     /// it starts.
     pub service: &'static str,
     /// Returns a plugin that starts the given one, and then registers its functions.
-    pub wrap: fn(Arc<dyn Plugin>, Vec<Export>) -> Arc<dyn Plugin>,
+    pub wrap: Wrap,
 }
+
+type Wrap = fn(Arc<dyn Plugin>, Vec<Export>) -> Arc<dyn Plugin>;

@@ -55,8 +55,7 @@ impl Store {
 
     /// Returns whether a baseline exists on disk that no guard is using.
     pub fn is_abandoned(&self) -> bool {
-        File::open(&self.0)
-            .is_ok_and(|file| file.try_lock().and_then(|()| Ok(_ = file.unlock())).is_ok())
+        File::open(&self.0).is_ok_and(|file| file.try_lock().map(|()| _ = file.unlock()).is_ok())
     }
 
     fn read(&self) -> io::Result<Files> {
