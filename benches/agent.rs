@@ -131,7 +131,7 @@ pub fn save() {
     let (scripts, configs): (Vec<_>, Vec<_>) = (1..=15).map(save).unzip();
     under("Save of a script, to live", median(scripts), Figure::Seconds(0.1));
     under(
-        "Save of `cordis.yml` that restarts the prompt and all above it, to live",
+        "Save of `cordis.yml` that changes the persona, to live",
         median(configs),
         Figure::Seconds(0.1),
     );

@@ -80,12 +80,14 @@ fn judge(pattern: &str, command: &str) -> (Option<String>, bool) {
 pub fn check(input: &[u8]) {
     // Any line gets a verdict, and what an allow rule covers holds no second command.
     let line = format!("echo {}", String::from_utf8_lossy(input));
-    if judge("echo *", &line).1 {
-        assert!(
-            rule_matcher::shell::commands(&line).is_err()
-                || rule_matcher::shell::commands(&line).unwrap().len() == 1,
-            "{line}"
-        );
+    if judge("echo *", &line).1
+        && let Ok(commands) = rule_matcher::shell::commands(&line)
+    {
+        // The one command is also listed without the options that it starts with.
+        let is_shortened = |other: &String| {
+            other.strip_prefix("echo ").is_some_and(|tail| commands[0].ends_with(tail))
+        };
+        assert!(commands[1..].iter().all(is_shortened), "{line}");
     }
     judge("git push*", &line[5..]);
 
