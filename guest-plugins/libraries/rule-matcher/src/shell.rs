@@ -5,6 +5,8 @@ use rable::{Node, NodeKind};
 /// A limit on nesting that is well above what real commands use. It is needed because the parser is
 /// recursive, and slow on nested substitutions.
 const MAX_NESTING: usize = 12;
+/// The limit for a line with backquotes, in which each level can take the parser four times as long.
+const MAX_NESTING_WITH_BACKQUOTES: usize = 6;
 const MAX_DEPTH: usize = 100;
 /// How many closing characters are tried in looking for the end of one substitution.
 const MAX_ENDS: usize = 32;
@@ -69,12 +71,12 @@ fn nesting(line: &str) -> usize {
 }
 
 fn parse(line: &str) -> Result<Vec<Node>, Unparsed> {
-    if nesting(line) > MAX_NESTING {
+    let limit = if line.contains('`') { MAX_NESTING_WITH_BACKQUOTES } else { MAX_NESTING };
+    if nesting(line) > limit {
         return Err(Unparsed("it is nested too deeply".into()));
     }
     // The line may turn on `extglob`, which changes what parses.
-    let parsed = rable::parse(line, false).or_else(|error| rable::parse(line, true).or(Err(error)));
-    parsed.map_err(|error| Unparsed(error.to_string()))
+    rable::parse(line, line.contains("extglob")).map_err(|error| Unparsed(error.to_string()))
 }
 
 /// Returns each suffix of `arguments` that could start with the subcommand. We do not know which
@@ -265,6 +267,12 @@ impl Finder {
 #[cfg(test)]
 mod tests {
     use super::commands;
+
+    #[test]
+    fn substitutions_that_are_nested_deeply_among_backquotes_are_refused_unparsed() {
+        let refusal = commands(&"$(``[{\"`".repeat(7)).unwrap_err();
+        assert_eq!(refusal.0, "it is nested too deeply");
+    }
 
     #[test]
     fn a_command_is_found_after_any_number_of_options_and_with_the_arguments_that_xargs_adds() {
