@@ -105,6 +105,18 @@ fn a_file_is_changed_only_if_it_has_been_read_as_it_is() {
 }
 
 #[test]
+fn a_write_says_that_it_kept_crlf_and_keeps_the_mark_with_line_ends_of_its_own() {
+    let world = World::new();
+    world.write("a", "\u{feff}a\r\n");
+    let steps = [
+        (read("a"), "1\ta\n"),
+        (write("a", "b\n"), "Its CRLF line ends were kept"),
+        (write("a", "c\r\nd\n"), "Replaced"),
+    ];
+    assert_eq!(expect(world, &steps).read("a"), "\u{feff}c\r\nd\n");
+}
+
+#[test]
 fn an_edit_keeps_line_ends_the_mark_the_mode_and_a_link() {
     for (stored, edited, written) in [
         ("a\nb\nc", "a\nx\ny\nc", "z\n"),
