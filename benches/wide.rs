@@ -232,16 +232,12 @@ pub fn logs() {
         .unwrap();
         fs::File::open(file).unwrap().sync_all().unwrap();
 
-        let resumed = Turn::run(
-            |url| {
-                (
-                    world.add_row(json!({ "id": "cli", "config": { "resume": id } })),
-                    run(&world, url),
-                )
-                    .1
-            },
-            Vec::new(),
-        );
+        let resume = |url: &str| {
+            let mut command = run(&world, url);
+            command.args(["--resume", &id]);
+            command
+        };
+        let resumed = Turn::run(resume, Vec::new());
         assert_eq!(resumed.last.contents(), ["So far.", "go"]);
         let command = |args: &[&str]| {
             each(1, || {
