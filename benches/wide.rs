@@ -212,7 +212,7 @@ pub fn logs() {
     ];
     at_two_sizes(works, 100_000_000, |bytes| {
         // A real turn, over and over, with a summary after each.
-        let (mut world, mut text) = (World::new(), String::new());
+        let (world, mut text) = (World::new(), String::new());
         let replies = reads(&world, 20);
         Turn::run(|url| run(&world, url), replies);
         let (id, mut turn, mut seq) = (world.id(), world.log(), 0..);
