@@ -55,14 +55,16 @@ fn is_in(list: &str, program: &str) -> bool {
 
 /// The deepest nesting of substitutions in `line`, including those inside quotes.
 fn nesting(line: &str) -> usize {
-    let (mut open, mut most) = (Vec::new(), 0);
-    for (at, bracket) in line.match_indices(['(', ')', '{', '}', '\n']) {
+    // For each open bracket of the two kinds, whether it starts a substitution.
+    let (mut round, mut curly, mut most) = (Vec::new(), Vec::new(), 0);
+    for (at, bracket) in line.match_indices(['(', ')', '{', '}']) {
+        let open = if matches!(bracket, "(" | ")") { &mut round } else { &mut curly };
         match bracket {
             "(" | "{" => open.push(line[..at].ends_with(['$', '<', '>']) || open.len() > MAX_DEPTH),
-            ")" | "}" => drop(open.pop()),
-            _ => continue,
+            _ => drop(open.pop()),
         }
-        most = most.max(open.iter().filter(|is_substitution| **is_substitution).count());
+        let open = round.iter().chain(&curly);
+        most = most.max(open.filter(|is_substitution| **is_substitution).count());
         if most > MAX_NESTING {
             break;
         }
@@ -270,8 +272,9 @@ mod tests {
 
     #[test]
     fn substitutions_that_are_nested_deeply_among_backquotes_are_refused_unparsed() {
-        let refusal = commands(&"$(``[{\"`".repeat(7)).unwrap_err();
-        assert_eq!(refusal.0, "it is nested too deeply");
+        for level in ["$(``[{\"`", "`${)z`"] {
+            assert_eq!(commands(&level.repeat(7)).unwrap_err().0, "it is nested too deeply");
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! HTTP requests. `cordis:host/http` and `wasi:http` both go through [`send`].
+//! HTTP requests. `cordis:host/http` and `wasi:http` both go through `send`.
 
 mod client;
 mod grant;
