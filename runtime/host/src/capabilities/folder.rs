@@ -1,10 +1,12 @@
 //! Path normalization, and [`Pinned`], the type of a folder that a grant names.
 
 use std::{
+    fs::File,
     io,
     path::{Component, Path, PathBuf},
 };
 
+use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 /// A folder named in a grant. Its path is resolved once, when the config is loaded, so replacing
@@ -81,4 +83,18 @@ pub fn resolve(path: &Path) -> PathBuf {
         Some(part.canonicalize().ok()?.components().chain(rest.components()).collect())
     };
     path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
+}
+
+/// Opens for reading a file that a stranger may have made. It does not follow a symbolic link at
+/// `path`, and does not wait if that is a named pipe.
+pub(super) fn open_untrusted(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+/// `path` as one word of a shell command that the user is told to run.
+pub(crate) fn quote(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    let plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }

@@ -6,6 +6,7 @@
 use std::{
     ffi::{OsStr, OsString},
     fs::{self, Metadata, Permissions},
+    io::Read,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
@@ -15,7 +16,8 @@ use std::{
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use rustix::fs::{Mode, OFlags};
+
+use super::folder::open_untrusted;
 
 /// The most folders that one search for secrets visits. Shallower folders are visited first.
 const MAX_SECRET_FOLDERS: usize = 20_000;
@@ -209,10 +211,9 @@ impl Listing {
 
     fn likely_keys(&self, folder: &Path) -> &[OsString] {
         let starts_like_key = |name: &&OsString| {
-            let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let mut start = [0; cordis_secrets::START_BYTES];
-            rustix::fs::open(folder.join(name), flags, Mode::empty())
-                .and_then(|file| rustix::io::read(file, &mut start))
+            open_untrusted(&folder.join(name))
+                .and_then(|mut file| file.read(&mut start))
                 .is_ok_and(|length| cordis_secrets::starts_like_key(&start[..length]))
         };
         self.likely_keys

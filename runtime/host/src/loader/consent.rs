@@ -14,7 +14,7 @@ use super::{
     yaml::Node,
 };
 use crate::capabilities::{
-    folder::normalize,
+    folder::{normalize, quote},
     trust::{Doubt, Input},
 };
 
@@ -43,15 +43,9 @@ impl fmt::Display for Untrusted {
 impl Untrusted {
     /// The error for a user who cannot be asked.
     pub fn into_error(self) -> anyhow::Error {
-        let paths: Vec<String> =
-            self.0.iter().map(|doubt| quote(&doubt.path.to_string_lossy())).collect();
+        let paths: Vec<String> = self.0.iter().map(|doubt| quote(&doubt.path)).collect();
         anyhow::anyhow!("{self}\nRead it, and if you agree, run: runtime trust {}", paths.join(" "))
     }
-}
-
-fn quote(path: &str) -> String {
-    let plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }
 
 impl Loader {

@@ -7,7 +7,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, DirEntry, File},
+    fs::{self, DirEntry},
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
@@ -19,9 +19,9 @@ use ignore::{
     overrides::Override,
 };
 use parking_lot::Mutex;
-use rustix::fs::{Mode, OFlags};
 
 use super::{Folder, SkipReason};
+use crate::capabilities::folder::open_untrusted;
 use cordis_kernel::Call;
 
 const MAX_FILES: usize = 2_000_000;
@@ -56,9 +56,7 @@ impl Rules {
 
     /// Adds the patterns in `file`, which are relative to `folder`. Like Git, it follows no link.
     fn add(&mut self, folder: &Path, file: &Path) -> io::Result<()> {
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let (opened, mut text) =
-            (File::from(rustix::fs::open(file, flags, Mode::empty())?), Vec::new());
+        let (opened, mut text) = (open_untrusted(file)?, Vec::new());
         if !opened.metadata()?.is_file() {
             return Ok(());
         }

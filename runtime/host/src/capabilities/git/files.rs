@@ -5,17 +5,16 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     env,
     ffi::{OsStr, OsString},
-    fs::{self, File},
+    fs,
     io::Read,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 use super::{Git, Parser, config::Setting};
-use crate::capabilities::folder::resolve;
+use crate::capabilities::folder::{open_untrusted, resolve};
 
 /// A file that is larger than this is compared only by its inode, size and change time, and cannot
 /// be restored.
@@ -74,9 +73,7 @@ impl Content {
 
 /// The content of a regular file that is not too long.
 fn read(path: &Path) -> Option<Vec<u8>> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let (file, mut bytes) =
-        (File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?), Vec::new());
+    let (file, mut bytes) = (open_untrusted(path).ok()?, Vec::new());
     file.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
     file.take(MAX_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }

@@ -19,7 +19,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::Git;
-use crate::capabilities::{Home, home::create_private, index::settled_stamp};
+use crate::capabilities::{Home, folder::quote, home::create_private, index::settled_stamp};
 
 /// A copy that has not been used for this long is deleted.
 const KEPT_DAYS: u64 = 30;
@@ -61,7 +61,6 @@ pub(super) struct Loss {
 /// Builds the message that tells the user how to restore the `losses`. It gives a single command
 /// for all of them, because a repository is unusable without its submodules.
 pub(super) fn notice(losses: &[Loss]) -> Option<String> {
-    let quote = |path: &Path| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
     let restore = |Loss { source, kept }: &Loss| {
         let parent = source.parent().unwrap_or(source);
         format!("mkdir -p {} && cp -R {} {}", quote(parent), quote(kept), quote(source))
