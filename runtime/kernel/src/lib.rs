@@ -19,7 +19,6 @@ mod effects;
 mod embedder;
 mod error;
 mod events;
-mod handoff;
 mod life;
 mod listener;
 mod scope;

@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, handoff, trace::Turn};
+use super::{Call, Callback, Error, Handler, Json, PATIENCE, Result, Scope, trace::Turn};
 
 /// The capacity of a listener's queue, in units. A small event takes one unit, and a large one
 /// takes several.
@@ -113,7 +113,7 @@ impl Listener {
         if idle {
             // Do not spawn this in the scope: the task must outlive a crash, so that it can empty
             // the queue.
-            handoff::spawn(self.clone().serve());
+            tokio::spawn(self.clone().serve());
         }
         Ok(())
     }

@@ -6,7 +6,6 @@ use std::sync::{
 };
 
 use foldhash::{HashSet, HashSetExt};
-use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::{task::JoinHandle, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -16,7 +15,6 @@ use super::{
     call::InFlight,
     config::Config,
     effects::Ledger,
-    handoff,
     listener::Listener,
     tree::{Blame, Tree},
 };
@@ -130,7 +128,7 @@ impl Scope {
         // Box the task, because each future that wraps it would otherwise reserve space for it
         // twice.
         let task = self.0.dead.clone().run_until_cancelled_owned(Box::pin(task));
-        handoff::spawn(self.0.tasks.track_future(task).map(drop));
+        self.0.tasks.spawn(task);
     }
 
     /// Runs `work` on a thread that may block. It is never cancelled: the plugin's next life and a

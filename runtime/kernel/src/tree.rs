@@ -12,7 +12,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{
     Error, Id, Json, Kernel, Scope, Spec, State, Status,
     children::SpecSet,
-    handoff, life,
+    life,
     wiring::{Placed, Plan, Wired},
 };
 
@@ -447,7 +447,7 @@ impl Tree {
                 life.users.insert(id.clone());
             }
         }
-        handoff::spawn(life::live(scope.clone()));
+        tokio::spawn(life::live(scope.clone()));
         let life =
             Life { scope, state: State::Loading, users: HashSet::new(), since: Instant::now() };
         self.fibers.entry(id.clone()).or_default().life = Some(life);
