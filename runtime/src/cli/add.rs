@@ -155,7 +155,7 @@ async fn append(plugin: &Path, fields: Value, to: Destination, process: &Process
     // The yes was to this entry, and not to whatever else in the file is waiting for one.
     let before = loader(named(Base::Found(config.clone())), process)?;
     let was_trusted = match before.load(&progress::Line::default()).await {
-        Ok(loaded) => before.is_trusted(&loaded)?,
+        Ok(loaded) => before.is_trusted(&loaded).await?,
         Err(_) => old.is_none(),
     };
     ensure!(read()? == old, "{shown} has changed meanwhile, so nothing was added. Try again");

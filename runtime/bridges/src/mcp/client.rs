@@ -23,7 +23,7 @@ use super::{
 };
 use crate::expose::REGISTRY;
 use cordis_host::{
-    capabilities::Granted,
+    capabilities::{Granted, blocking},
     loader::{Native, Setting},
     wasm::Argument,
 };
@@ -263,7 +263,8 @@ impl Client {
     ) -> kernel::Result<String> {
         // The server might write to any file during the call, including the config, so the trust
         // window covers the whole file system.
-        let window = self.entry.granted.machine.trust.open_window(vec!["/".into()]);
+        let trust = self.entry.granted.machine.trust.clone();
+        let window = blocking::on_thread(move || trust.open_window(vec!["/".into()])).await;
         let _window = window
             .map_err(|error| Error::Failed(format!("cannot update the trust record: {error}")))?;
         let limit = Duration::from_millis(self.entry.config.timeout_ms);

@@ -6,6 +6,7 @@
 //! and refuse its calls.
 
 mod bindings;
+pub mod blocking;
 mod credentials;
 mod env;
 pub mod folder;

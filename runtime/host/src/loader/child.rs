@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     capabilities::{
+        blocking,
         folder::resolve,
         mount::{self, Sponsor},
         terminal::{Span, Style, is_yes},
@@ -67,7 +68,7 @@ impl Parent {
             // to load must not delay the parent's next child.
             let _turn = if source.is_none() { Some(self.turn.lock().await) } else { None };
             let (binaries, batch) =
-                (self.binaries(&entry, source.clone())?, self.resolver.library.batch(&()));
+                (self.binaries(&entry, source.clone()).await?, self.resolver.library.batch(&()));
             self.resolver.resolve(&entry, &binaries, &batch, Some((self, sponsor))).await?
         };
         if sponsor == Sponsor::User {
@@ -93,7 +94,7 @@ impl Parent {
         Ok(entry)
     }
 
-    fn binaries(&self, entry: &Entry, source: Option<String>) -> Result<Binaries> {
+    async fn binaries(&self, entry: &Entry, source: Option<String>) -> Result<Binaries> {
         let (machine, mut read, mut binaries) =
             (&self.resolver.machine, Inputs::default(), HashMap::new());
         if let Some(source) = source {
@@ -117,7 +118,9 @@ impl Parent {
             self.resolver.library.find(name, &node.place, &mut read, &mut binaries)?;
         }
         let input = |(path, fingerprint)| Input { path, fingerprint, found: false };
-        let doubts = machine.trust.admit(&read.files.into_iter().map(input).collect::<Vec<_>>())?;
+        let (trust, inputs) =
+            (machine.trust.clone(), Vec::from_iter(read.files.into_iter().map(input)));
+        let doubts = blocking::on_thread(move || trust.admit(&inputs)).await?;
         ensure!(doubts.is_empty(), Untrusted(doubts).into_error());
         Ok(binaries)
     }

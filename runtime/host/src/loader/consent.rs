@@ -14,6 +14,7 @@ use super::{
     yaml::Node,
 };
 use crate::capabilities::{
+    blocking,
     folder::{normalize, quote},
     trust::{Doubt, Input},
 };
@@ -58,19 +59,17 @@ impl Loader {
     ) -> Result<Config> {
         let admit = async |load: &Load<'_>| {
             let inputs = self.inputs_at_start(&load.inputs);
-            let Some(untrusted) = self.doubts(&inputs)? else { return Ok(()) };
+            let Some(untrusted) = self.doubts(inputs.clone()).await? else { return Ok(()) };
             // A config that is both broken and untrusted is refused for the latter.
             match load.requested().await {
-                Ok(entries) if agree(&entries, &untrusted).await => {
-                    Ok(self.machine.trust.accept(&inputs)?)
-                }
+                Ok(entries) if agree(&entries, &untrusted).await => self.accept(inputs).await,
                 _ => Err(untrusted.into_error()),
             }
         };
         let mut load = Load::new(self);
         self.machine.trust.mind(self.machine.workspace.join(CONFIG));
         load.parse(&self.sources)?;
-        if self.doubts(&self.inputs_at_start(&load.inputs))?.is_some() {
+        if self.doubts(self.inputs_at_start(&load.inputs)).await?.is_some() {
             load.fingerprint_plugins();
             admit(&load).await?;
         }
@@ -84,8 +83,8 @@ impl Loader {
     }
 
     /// Whether `config` could be mounted without asking the user.
-    pub fn is_trusted(&self, config: &Config) -> Result<bool> {
-        Ok(self.doubts(&self.inputs_at_start(&config.inputs))?.is_none())
+    pub async fn is_trusted(&self, config: &Config) -> Result<bool> {
+        Ok(self.doubts(self.inputs_at_start(&config.inputs)).await?.is_none())
     }
 
     /// Loads the config again while it is running. Nobody is asked.
@@ -93,11 +92,11 @@ impl Loader {
         let mut load = Load::new(self);
         let config = async {
             load.parse(&self.sources)?;
-            self.admit_save(&load.inputs)?;
+            self.admit_save(&load.inputs).await?;
             load.read_plugins()?;
-            self.admit_save(&load.inputs)?;
+            self.admit_save(&load.inputs).await?;
             let config = load.compile(&()).await?;
-            self.admit_save(&load.inputs).map(|()| config)
+            self.admit_save(&load.inputs).await.map(|()| config)
         };
         let config = config.await;
         load.watch();
@@ -105,8 +104,8 @@ impl Loader {
     }
 
     /// Once a config is running, a save that no tool can have made is the user's own.
-    pub(super) fn admit_save(&self, read: &Inputs) -> Result<()> {
-        let doubts = self.doubts(&self.trust_inputs(read, false))?;
+    pub(super) async fn admit_save(&self, read: &Inputs) -> Result<()> {
+        let doubts = self.doubts(self.trust_inputs(read, false)).await?;
         doubts.map_or(Ok(()), |untrusted| Err(untrusted.into_error()))
     }
 
@@ -124,13 +123,19 @@ impl Loader {
         {
             inputs.push(Input { fingerprint: trust.fingerprint(&path), path, found: false });
         }
-        trust.accept(&inputs)?;
+        self.accept(inputs.clone()).await?;
         inputs.retain(|input| input.fingerprint.is_some());
         Ok(inputs.into_iter().map(|input| input.path).collect())
     }
 
-    fn doubts(&self, inputs: &[Input]) -> Result<Option<Untrusted>> {
-        let doubts = self.machine.trust.admit(inputs)?;
+    async fn accept(&self, inputs: Vec<Input>) -> Result<()> {
+        let trust = self.machine.trust.clone();
+        Ok(blocking::on_thread(move || trust.accept(&inputs)).await?)
+    }
+
+    async fn doubts(&self, inputs: Vec<Input>) -> Result<Option<Untrusted>> {
+        let trust = self.machine.trust.clone();
+        let doubts = blocking::on_thread(move || trust.admit(&inputs)).await?;
         Ok((!doubts.is_empty()).then_some(Untrusted(doubts)))
     }
 

@@ -117,11 +117,11 @@ impl Loader {
         let mut load = Load::new(self);
         load.parse(&Sources { entries: vec![entry], ..Sources::default() })?;
         load.read_plugins()?;
-        self.admit_save(&load.inputs)?;
+        self.admit_save(&load.inputs).await?;
         let resolved = load.resolve(&self.resolver.library.batch(&())).await?;
         let [Resolved { spec, .. }] = &resolved[..] else {
             bail!("the entry must be one enabled plugin")
         };
-        self.admit_save(&load.inputs).map(|()| spec.clone())
+        self.admit_save(&load.inputs).await.map(|()| spec.clone())
     }
 }

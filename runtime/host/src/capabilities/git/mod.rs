@@ -159,7 +159,9 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        self.finish();
+        if !self.roots.is_empty() {
+            super::blocking::in_place(|| self.finish());
+        }
     }
 }
 

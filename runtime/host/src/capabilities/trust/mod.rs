@@ -36,6 +36,7 @@ pub struct Trust {
 }
 
 /// A file that a config is made of, or a folder that it grants.
+#[derive(Clone)]
 pub struct Input {
     /// The absolute path of the file or folder.
     pub path: PathBuf,

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::Builder;
 
 use super::Trust;
-use crate::capabilities::process::session;
+use crate::capabilities::{blocking, process::session};
 
 const SUFFIX: &str = ".window";
 
@@ -58,7 +58,8 @@ impl Drop for Window {
         let has_file = self.marker.state.lock().file.is_some();
         // On an error the marker file stays on disk, and the next process to read the trust record
         // closes the window.
-        if has_file && let Err(error) = self.trust.close_window(&self.marker) {
+        if has_file && let Err(error) = blocking::in_place(|| self.trust.close_window(&self.marker))
+        {
             tracing::warn!("cannot update the trust record: {error}");
         }
     }

@@ -13,7 +13,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use self::{outgoing::Outgoing, output::Output};
 use super::{
-    Granted, Sandbox,
+    Granted, Sandbox, blocking,
     fs::Access,
     git::{Area, Guard},
     sandbox::Openings,
@@ -115,8 +115,11 @@ impl WasiView for Sandbox {
         if window.is_none() && !writable.is_empty() {
             let machine = &self.granted.machine;
             let area = Area { writable: writable.clone(), ..Area::default() };
-            let opened = machine.trust.open_window(writable.clone());
-            match opened.and_then(|window| Ok((Guard::begin(machine, area)?, window))) {
+            let open = || {
+                let window = machine.trust.open_window(writable.clone())?;
+                Guard::begin(machine, area).map(|guard| (guard, window))
+            };
+            match blocking::in_place(open) {
                 Ok(opened) => *window = Some(opened),
                 Err(error) => {
                     // Writes cannot be guarded, so crash the guest. Drop its handles as well, so
