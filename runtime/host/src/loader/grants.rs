@@ -154,13 +154,15 @@ pub(super) fn unversioned(service: &str) -> String {
 ///
 /// The string `$config.KEY` is replaced by that config value. `$workspace` or `$home` at the start
 /// of a string is replaced by the path of that folder. A key whose value expands to null is
-/// dropped. A list item is dropped if the value of its first key expands to null.
+/// dropped. A list item is dropped if its `url` or `path` expands to null.
 pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Value {
     match template {
         Value::Array(items) => {
-            let first =
-                |item: &Value| Some(expand(item.as_object()?.values().next()?, config, machine));
-            let items = items.iter().filter(|item| first(item) != Some(Value::Null));
+            let has_no_target = |item: &Value| {
+                let mut targets = ["url", "path"].into_iter().filter_map(|key| item.get(key));
+                targets.any(|target| expand(target, config, machine).is_null())
+            };
+            let items = items.iter().filter(|item| !has_no_target(item));
             items.map(|item| expand(item, config, machine)).collect()
         }
         Value::Object(fields) => {
