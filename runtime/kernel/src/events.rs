@@ -6,10 +6,11 @@ use std::sync::{
 };
 
 use futures::future::join_all;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{
-    Call, Callback, Entered, Error, Json, PATIENCE, Result, Scope, State,
+    Call, Callback, Entered, Error, Id, Json, PATIENCE, Result, Scope, State,
     bus::Bus,
     listener::Listener,
     trace::{self, Turn},
@@ -64,8 +65,28 @@ impl Call {
         frozen: bool,
     ) -> Result<Json> {
         let (listeners, _holds) = self.guards(event).await?;
-        let chain = Chain { listeners, last, frozen: frozen.then(|| payload.clone()) };
+        let chain =
+            Chain { listeners, last, frozen: frozen.then(|| payload.clone()), decider: None };
         Arc::new(chain).run(0, self, payload).await
+    }
+
+    /// A frozen [waterfall](Call::waterfall) that also names the entry which decided the result.
+    /// That is the last listener in the chain that failed, did not call `next`, or returned
+    /// something other than what `next` gave it. There is none if all passed on the result of `last`.
+    pub async fn decide(
+        &self,
+        event: &str,
+        payload: Json,
+        last: Callback,
+    ) -> (Result<Json>, Option<Id>) {
+        let (listeners, _holds) = match self.guards(event).await {
+            Ok(guards) => guards,
+            Err(error) => return (Err(error), None),
+        };
+        let (last, frozen, decider) = (Some(last), Some(payload.clone()), Some(OnceLock::new()));
+        let chain = Arc::new(Chain { listeners, last, frozen, decider });
+        let result = chain.run(0, self, payload).await;
+        (result, chain.decider.as_ref().and_then(OnceLock::get).cloned())
     }
 
     /// Waits up to 10 seconds for this plugin's listeners to handle the events in their queues.
@@ -152,6 +173,8 @@ struct Chain {
     listeners: Vec<Arc<Listener>>,
     last: Option<Callback>,
     frozen: Option<Json>,
+    /// The entry that decided the result. `None` if the dispatcher did not ask.
+    decider: Option<OnceLock<Id>>,
 }
 
 /// The rest of a waterfall, as handed to one listener.
@@ -159,7 +182,7 @@ pub(super) struct Next {
     chain: Arc<Chain>,
     from: usize,
     spent: AtomicBool,
-    /// What the listener passed on and what it got back, kept only for a trace.
+    /// What the listener passed on and what it got back, kept only for a trace or a decider.
     seen: OnceLock<(Json, Option<Json>)>,
 }
 
@@ -185,11 +208,29 @@ impl Chain {
         // Disable `next` now that the listener has returned. A listener that ended the chain by not
         // calling `next` must not be able to resume it later.
         next.spent.store(true, SeqCst);
+        if let Some(decider) = &self.decider
+            && !next.gave(&result)
+        {
+            decider.get_or_init(|| listener.scope.id().clone());
+        }
         turn.end(result, |result| trace::middleware(&payload, next.seen.get(), result))
     }
 }
 
 impl Next {
+    /// Whether `result` is what the rest of the chain returned to the listener.
+    fn gave(&self, result: &Result<Json>) -> bool {
+        // Guests may serialize the same value as different text.
+        let parse = |json: &Json| json.parse::<Value>().ok();
+        match (self.seen.get(), result) {
+            (Some((_, Some(given))), Ok(result)) => {
+                given == result || parse(given) == parse(result)
+            }
+            (Some((_, None)), Err(_)) => true,
+            _ => false,
+        }
+    }
+
     pub async fn resume(&self, caller: &Call, payload: Json) -> Result<Json> {
         if self.spent.swap(true, SeqCst) {
             return Err(Error::Failed(
@@ -197,7 +238,7 @@ impl Next {
             ));
         }
         let result = self.chain.run(self.from, caller, payload.clone()).await;
-        if trace::is_on(caller) {
+        if self.chain.decider.is_some() || trace::is_on(caller) {
             self.seen.get_or_init(|| {
                 (self.chain.frozen.clone().unwrap_or(payload), result.clone().ok())
             });

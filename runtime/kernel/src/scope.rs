@@ -111,6 +111,15 @@ impl Scope {
         self.0.providers.get(self.spec().imports.iter().position(is_meant)?)?.as_ref()
     }
 
+    /// Returns the provider of the imported [extension](Interface::extensions) `name`. That is the
+    /// provider of the service which it extends, if that exports the extension too.
+    pub fn extension_provider(&self, name: &str) -> Option<&Scope> {
+        let is_extended =
+            |service: &Interface| service.extensions.iter().any(|own| own.name == name);
+        self.provider(is_extended)
+            .filter(|provider| provider.spec().exports.iter().any(is_extended))
+    }
+
     /// The id of the entry that is wired to each import. For an optional import, that entry may not
     /// be running.
     pub fn wiring(&self) -> &[Option<Id>] {

@@ -121,6 +121,10 @@ pub struct Interface {
     /// Whether this import only makes the plugin wait for a provider. Such an import accepts any
     /// version and is never called.
     pub awaited: bool,
+    /// Interfaces that add optional functions to this service. They have no wiring or grants of
+    /// their own: an imported extension is served by the service's provider if that exports it too,
+    /// and is absent otherwise.
+    pub extensions: Vec<Interface>,
 }
 
 impl Interface {
@@ -134,6 +138,12 @@ impl Interface {
             ..Self::default()
         })
     }
+
+    /// This service or one of its extensions, whichever is called `name`.
+    pub fn part(&self, name: &str) -> Option<&Self> {
+        [self].into_iter().chain(&self.extensions).find(|part| part.name == name)
+    }
+
     /// Returns the name with the part of the version that semver-compatible releases share, such as
     /// `name@1` or `name@0.2`. An import matches an export that has the same key.
     pub fn key(&self) -> String {

@@ -187,16 +187,22 @@ fn resolve(
     if own.is_none() && below.iter().any(closed) {
         spec.authority.may_use(id, name).map_err(|error| conflict(spec, error.to_string()))?;
     }
-    for (function, wanted) in import.functions.iter() {
-        let offered = provider.export.functions.get(function);
-        if !offered.is_some_and(|offered| offered == wanted || offered.is_empty()) {
-            let message = format!(
-                "`{id}` and `{}` disagree on `{function}` of `{name}`. Rebuild one against the \
-                 other's WIT\n  imported: {wanted}\n  provided: {}",
-                provider.spec.id,
-                offered.map_or("no such function", String::as_str)
-            );
-            return Err(conflict(spec, message));
+    let parts = [import].into_iter().chain(&import.extensions);
+    for (wanted, offered) in
+        parts.filter_map(|part| Some((part, provider.export.part(&part.name)?)))
+    {
+        for (function, wanted_type) in wanted.functions.iter() {
+            let offered_type = offered.functions.get(function);
+            if !offered_type.is_some_and(|offered| offered == wanted_type || offered.is_empty()) {
+                let message = format!(
+                    "`{id}` and `{}` disagree on `{function}` of `{}`. Rebuild one against the \
+                     other's WIT\n  imported: {wanted_type}\n  provided: {}",
+                    provider.spec.id,
+                    wanted.name,
+                    offered_type.map_or("no such function", String::as_str)
+                );
+                return Err(conflict(spec, message));
+            }
         }
     }
     Ok(Some(provider.spec.id.clone()))

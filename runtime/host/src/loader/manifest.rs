@@ -1,5 +1,8 @@
 //! A plugin's manifest, which declares its config schema, dependencies, grants and limits.
 
+use std::collections::BTreeMap;
+
+use cordis_kernel::Interface;
 use cordis_schema::Violation;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -19,6 +22,9 @@ pub struct Manifest {
     /// Imports that are connected only if the plugin's entry has the `use` grant for them.
     /// Otherwise the plugin runs without them.
     pub if_granted: Vec<String>,
+    /// Maps each imported or exported [extension](Interface::extensions) to the service that it
+    /// extends.
+    pub extensions: BTreeMap<String, String>,
     /// Services that the plugin waits for before it starts, in addition to its imports.
     pub inject: Vec<String>,
     /// Exports that other plugins may import without a `use` grant.
@@ -37,6 +43,19 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Moves each of `interfaces` that extends another of them into that service's `extensions`.
+    pub(super) fn nest_extensions(&self, mut interfaces: Vec<Interface>) -> Vec<Interface> {
+        for (extension, service) in self.extensions.iter().filter(|(own, service)| own != service) {
+            if interfaces.iter().any(|own| own.name == *service) {
+                let nested =
+                    interfaces.extract_if(.., |own| own.name == *extension).collect::<Vec<_>>();
+                let extended = interfaces.iter_mut().filter(|own| own.name == *service);
+                extended.for_each(|service| service.extensions.extend(nested.clone()));
+            }
+        }
+        interfaces
+    }
+
     /// Returns the `written` config with the schema's defaults filled in, after checking it against
     /// the schema.
     pub(super) fn configure(&self, written: Option<&Node>) -> Result<Value, Violation> {

@@ -133,7 +133,7 @@ impl Resolver {
         let behaviour =
             (&name, folder, digest, &grants, limits, &inject, &intercept, &realms, is_exposed);
         let revision = Sha256::digest(format!("{behaviour:?}")).into();
-        let (mut imports, exports, plugin) = match loaded {
+        let (imports, exports, plugin) = match loaded {
             Some(Inspected { code, source, .. }) => {
                 if let Some(why) = code.unfit.as_ref().filter(|_| !is_exposed) {
                     bail!("{}: {why}", entry.at(&entry.name));
@@ -151,6 +151,8 @@ impl Resolver {
             }
             None => (Vec::new(), Vec::new(), self.prepare(entry, &config, &grants)?),
         };
+        let (mut imports, exports) =
+            (manifest.nest_extensions(imports), manifest.nest_extensions(exports));
         imports.retain(|import| {
             !manifest.if_granted.contains(&import.name) || covers(&grants.r#use, &import.name)
         });

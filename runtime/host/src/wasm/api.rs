@@ -171,6 +171,20 @@ impl<T: StoreData> events::HostWithStore<T> for Api {
         reply(async { call?.waterfall(&event, payload.into(), last, frozen).await.map(text) }.await)
     }
 
+    async fn decide(
+        accessor: &Accessor<T, Self>,
+        event: String,
+        payload: String,
+        last: Resource<Callback>,
+    ) -> Result<(Result<String, bindings::Error>, Option<String>)> {
+        let last = accessor.with(|mut a| a.get().table.delete(last))?;
+        let (result, decider) = match ask(accessor, Wait::Working) {
+            Ok(call) => call.decide(&event, payload.into(), last).await,
+            Err(error) => (Err(error), None),
+        };
+        Ok((result.map(text).map_err(Into::into), decider.map(|id| id.to_string())))
+    }
+
     async fn flush(accessor: &Accessor<T, Self>) -> Result<()> {
         ask(accessor, Wait::Working)?.flush().await;
         Ok(())
@@ -252,6 +266,7 @@ impl lifecycle::Host for Guest {
         Ok(match import.map(|at| (&self.scope.wiring()[at], &self.scope.providers()[at])) {
             Some((_, Some(_))) => lifecycle::Binding::Up,
             Some((Some(_), None)) => lifecycle::Binding::Down,
+            None if self.scope.extension_provider(&service).is_some() => lifecycle::Binding::Up,
             _ => lifecycle::Binding::Absent,
         })
     }

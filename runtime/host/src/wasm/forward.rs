@@ -124,9 +124,11 @@ impl Route {
             let scope = call
                 .scope()
                 .provider(|import| import.name == self.service && import.version == self.version);
-            let scope = scope.ok_or_else(|| {
-                Error::Unavailable(format!("nothing that is running provides `{}`", self.key))
-            })?;
+            let scope = scope
+                .or_else(|| call.scope().extension_provider(&self.service))
+                .ok_or_else(|| {
+                    Error::Unavailable(format!("nothing that is running provides `{}`", self.key))
+                })?;
             provider::invoke(call.enter(scope)?, &self.key, arguments).await
         };
         match results.await {
