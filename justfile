@@ -5,7 +5,7 @@ set positional-arguments
 # These recipes leave out what only a release needs, which keeps builds quick. CI turns it on.
 features := if env("CI", "") == "" { "--no-default-features" } else { "" }
 # The crates outside `runtime/` that have unit tests. They run natively.
-guests_with_tests := `grep -rlE '^ *#\[test\]' guest-plugins schema secrets tests/properties | sed 's|/src/.*|/Cargo.toml|' | sort -u | xargs sed -n 's/^name = "\(.*\)"/--package \1/p' | xargs`
+guests_with_tests := `grep -rlE '^ *#\[test\]' guest-plugins protocol schema secrets tests/properties | sed 's|/src/.*|/Cargo.toml|' | sort -u | xargs sed -n 's/^name = "\(.*\)"/--package \1/p' | xargs`
 
 # List the recipes
 default:

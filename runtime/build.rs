@@ -21,7 +21,7 @@ const GROUPS: [&str; 5] = [
 ];
 
 /// What a new project is made from.
-const KITS: [&str; 3] = ["templates", "sdk", "wit"];
+const KITS: [&str; 4] = ["templates", "protocol/src", "sdk", "wit"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     for input in ["guest-plugins", "schema", "secrets", ".cargo", "Cargo.toml", "Cargo.lock"]

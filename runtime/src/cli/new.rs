@@ -18,6 +18,7 @@ impl Language {
             Self::Rust => &[
                 ("templates/rust/", ""),
                 ("sdk/rust/src/", "vendor/cordis-sdk/src/"),
+                ("protocol/src/", "vendor/cordis-protocol/src/"),
                 ("wit/", "wit/"),
             ],
             Self::Ts => &[("templates/ts/", ""), ("sdk/js/", "cordis/"), ("wit/", "wit/deps/")],

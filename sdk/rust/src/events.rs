@@ -2,18 +2,10 @@
 
 use std::marker::PhantomData;
 
-use serde::{Serialize, de::DeserializeOwned};
+pub use cordis_protocol::{Event, priority};
 
 pub use crate::bindings::cordis::kernel::events::flush;
 use crate::{Callback, Effect, Error, Result, bindings::cordis::kernel::events as bus, callback};
-
-/// The payload of an event.
-pub trait Event: Serialize + DeserializeOwned + 'static {
-    /// The name that grants and other languages know it by, as `area/action`.
-    const NAME: &str;
-    /// What a `serial` or `waterfall` dispatch of it comes to. `()` for the other two.
-    type Answer: Serialize + DeserializeOwned + 'static;
-}
 
 /// The rest of a waterfall.
 pub struct Next<E>(Callback, PhantomData<E>);
@@ -39,18 +31,6 @@ async fn round_trip<E: Event>(
     let sent = serde_json::to_string(&event)?;
     let answer = send(sent.clone()).await?;
     if answer == sent { Ok(event) } else { Ok(serde_json::from_str(&answer)?) }
-}
-
-/// The usual values of [`Listen::priority`]. A listener with no priority has 0.
-pub mod priority {
-    /// Before every other listener. In a waterfall, such a listener also sees the final result.
-    pub const FIRST: i32 = i32::MAX;
-    /// For a listener that removes secrets, so that ordinary listeners never see them.
-    pub const REDACTION: i32 = 1000;
-    /// For a policy that answers by itself, before any front end asks the user.
-    pub const POLICY: i32 = 100;
-    /// After every other listener, so that it sees the event as they have left it.
-    pub const LAST: i32 = i32::MIN;
 }
 
 /// How to listen, where the free functions' defaults will not do.
@@ -154,6 +134,19 @@ pub async fn frozen<E: Event>(
     last: impl AsyncFn(E) -> Result<E::Answer> + 'static,
 ) -> Result<E::Answer> {
     chain(event, Some(callback(async move |event, _| last(event).await)), true).await
+}
+
+/// Like [`frozen`], and also returns the id of the entry whose listener decided the answer.
+pub async fn decide<E: Event>(
+    event: &E,
+    last: impl AsyncFn(E) -> Result<E::Answer> + 'static,
+) -> (Result<E::Answer>, Option<String>) {
+    let last = callback(async move |event, _| last(event).await);
+    let (answer, decider) = match serde_json::to_string(event) {
+        Ok(payload) => bus::decide(E::NAME.into(), payload, last).await,
+        Err(error) => (Err(error.into()), None),
+    };
+    (answer.and_then(|answer| Ok(serde_json::from_str(&answer)?)), decider)
 }
 
 async fn chain<E: Event>(event: &E, last: Option<Callback>, frozen: bool) -> Result<E::Answer> {

@@ -34,9 +34,11 @@ macro_rules! providers {
 providers! {
     log_store: "cordis:harness/provides-log-store",
     sessions: "cordis:harness/provides-sessions",
+    session_deltas: "cordis:harness/provides-session-deltas",
     prompt: "cordis:harness/provides-prompt",
     llm_registry: "cordis:harness/provides-llm-registry",
     llm: "cordis:harness/provides-llm",
+    llm_deltas: "cordis:harness/provides-llm-deltas",
     tool_registry: "cordis:harness/provides-tool-registry",
     tools: "cordis:harness/provides-tools",
     shell: "cordis:harness/provides-shell",
@@ -44,6 +46,7 @@ providers! {
     jobs: "cordis:harness/provides-jobs",
     files: "cordis:harness/provides-files",
     agents: "cordis:harness/provides-agents",
+    agent_workspaces: "cordis:harness/provides-agent-workspaces",
     compaction: "cordis:harness/provides-compaction",
     scripts: "cordis:harness/provides-scripts",
 }

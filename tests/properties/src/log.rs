@@ -1,5 +1,6 @@
 //! The reader of conversation logs.
 
+use cordis_protocol::EndReason;
 use serde_json::{Value, json};
 use session_log::{Log, lines};
 
@@ -44,8 +45,9 @@ fn event(choices: &mut Choices) -> (&'static str, Value) {
 
 /// Any log that was read can be closed, and then gives a request in which each call has its result.
 fn assert_resumable(mut log: Log) {
-    while let Some((kind, data)) = log.next_to_close("interrupted", None) {
-        let (_, change) = log.read_line(&line(log.next_seq, kind, &data)).unwrap();
+    while let Some(draft) = log.next_to_close(EndReason::Interrupted, None) {
+        let (kind, data) = draft.unwrap();
+        let (_, change) = log.read_line(&line(log.next_seq, kind, &json!(data))).unwrap();
         log.apply(change);
     }
     let request: Value = serde_json::from_str(&log.history.request(None).unwrap()).unwrap();

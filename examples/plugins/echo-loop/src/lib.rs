@@ -8,7 +8,7 @@
 
 use cordis_sdk::{
     Result,
-    harness::{Reply, Said, TurnEnd, record, sessions},
+    harness::{Reply, TurnEnd, UserMessage, append, sessions},
     provide, scope,
 };
 
@@ -18,14 +18,14 @@ struct Echo;
 
 impl provide::agent_loop::Guest for Echo {
     async fn run(session: String, text: String) -> Result<TurnEnd> {
-        let reply = Reply { content: format!("You said: {text}"), ..Reply::default() };
+        let reply = Reply { content: format!("You said: {text}").into(), ..Reply::default() };
         sessions::begin_turn(&scope(), session.clone()).await?;
         let logged = async {
-            record(&session, "user/message", &Said::user(text)).await?;
-            record(&session, "assistant/message", &reply).await
+            append(&session, &UserMessage::user(text)).await?;
+            append(&session, &reply).await
         };
         let end = match logged.await {
-            Ok(()) => TurnEnd::Completed(reply.content),
+            Ok(()) => TurnEnd::Completed(reply.content.text()),
             Err(error) => TurnEnd::Failed(error.message().into()),
         };
         sessions::end_turn(session, end.clone()).await?;

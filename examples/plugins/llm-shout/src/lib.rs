@@ -29,8 +29,10 @@ impl provide::llm::Guest for Shout {
                     .await
             })
         };
-        let reply: Reply = serde_json::from_str(&llm::chat(request, on_chunk.map(wrap)).await?)?;
-        Ok(serde_json::to_string(&Reply { content: reply.content.to_uppercase(), ..reply })?)
+        let mut reply: Reply =
+            serde_json::from_str(&llm::chat(request, on_chunk.map(wrap)).await?)?;
+        reply.content.map_text(str::to_uppercase);
+        Ok(serde_json::to_string(&reply)?)
     }
 
     async fn models() -> Result<Vec<Model>> {

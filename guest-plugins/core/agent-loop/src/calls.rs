@@ -5,8 +5,10 @@
 use std::{cell::Cell, mem, rc::Rc};
 
 use cordis_sdk::{
-    Error, Result, callback,
-    harness::{Invocation, Outcome, Tool, ToolCall, ToolResult, record, sessions, tools},
+    Error, Result, callback, clock,
+    harness::{
+        Invocation, Outcome, Stage, Tool, ToolCall, ToolEnded, ToolResult, append, sessions, tools,
+    },
 };
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
@@ -31,7 +33,19 @@ fn line() -> impl Iterator<Item = QueueTicket> {
     })
 }
 
-pub async fn run(session: &str, calls: &[Invocation], tools: &[Tool]) -> Result<()> {
+/// What is learnt about a call while it runs.
+#[derive(Default)]
+struct Progress {
+    /// Dropping this lets the next call begin its policy checks.
+    start: Cell<Option<QueueTicket>>,
+    started_at: Cell<Option<u64>>,
+    ended_at: Cell<Option<u64>>,
+    denied_by: Cell<Option<String>>,
+    /// Why the log could not be synced before the body.
+    unsynced: Cell<Option<Error>>,
+}
+
+pub async fn run(session: &str, calls: &[&Invocation], tools: &[Tool]) -> Result<()> {
     let is_safe = |call: &Invocation| tools.iter().any(|tool| tool.safe && tool.name == call.name);
     for group in calls.chunk_by(|a, b| is_safe(a) && is_safe(b)) {
         let places = group.iter().zip(line().zip(line()));
@@ -49,24 +63,28 @@ async fn one(
 ) -> Result<()> {
     let _ = start.ahead.clone().await;
     go_on()?;
-    record(session, "tool/call", call).await?;
+    append(session, call).await?;
 
-    let (start, unsynced) = (Rc::new(Cell::new(Some(start))), Rc::new(Cell::new(None::<Error>)));
+    let progress = Rc::new(Progress { start: Some(start).into(), ..Progress::default() });
     let pace = {
-        let (session, start, unsynced) = (session.to_owned(), start.clone(), unsynced.clone());
-        let ahead = finish.ahead.clone();
-        callback(async move |stage: String, _| {
-            // Dropping `start` lets the next call begin its policy checks, now that this call has
-            // finished its own.
-            if stage == "run" {
-                // Sync the log first, so that a tool has no side effect until its call and its
-                // approval are on disk.
-                let synced = sessions::sync(session.clone()).await;
-                synced.inspect_err(|error| unsynced.set(Some(error.clone())))?;
-                start.take();
-            } else {
-                start.take();
-                let _ = ahead.clone().await;
+        let (session, progress, ahead) =
+            (session.to_owned(), progress.clone(), finish.ahead.clone());
+        callback(async move |stage, _| {
+            match stage {
+                Stage::Denied(entry) => progress.denied_by.set(Some(entry)),
+                Stage::Run => {
+                    // Sync the log first, so that a tool has no side effect until its call and its
+                    // approval are on disk.
+                    let synced = sessions::sync(session.clone()).await;
+                    synced.inspect_err(|error| progress.unsynced.set(Some(error.clone())))?;
+                    progress.started_at.set(Some(clock::now()));
+                    progress.start.take();
+                }
+                Stage::Finish => {
+                    progress.ended_at.set(progress.started_at.get().map(|_| clock::now()));
+                    progress.start.take();
+                    let _ = ahead.clone().await;
+                }
             }
             Ok(())
         })
@@ -75,10 +93,16 @@ async fn one(
     let result =
         tools::execute(ToolCall { id: id.clone(), name: name.clone(), arguments }, Some(pace));
     let result = result.await;
-    start.take();
+    progress.start.take();
     let ToolResult { content, is_error } = result?;
 
     let _ = finish.ahead.clone().await;
-    record(session, "tool/result", &Outcome { id, name, content, is_error }).await?;
-    unsynced.take().map_or(Ok(()), Err)
+    let ended = ToolEnded {
+        outcome: Outcome { id, name, content: content.into(), is_error },
+        started_at: progress.started_at.get(),
+        ended_at: progress.ended_at.get(),
+        denied_by: progress.denied_by.take(),
+    };
+    append(session, &ended).await?;
+    progress.unsynced.take().map_or(Ok(()), Err)
 }

@@ -9,8 +9,10 @@ use std::{cell::Cell, mem, pin::pin};
 
 use cordis_sdk::{
     Error, Result, context, events,
-    harness::{PreStep, Said, TurnEnd, TurnStopping, record, sessions},
-    json, on_config, provide, scope, within,
+    harness::{
+        PreStep, StepEnded, StepStarted, TurnEnd, TurnStopping, UserMessage, append, sessions,
+    },
+    on_config, provide, scope, within,
 };
 use futures::future::{Either, select};
 use schemars::JsonSchema;
@@ -18,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 cordis_sdk::plugin!(apply, {
     "description": "Runs a conversation's turns",
+    "extensions": { SESSION_DELTAS: "cordis:harness/sessions", LLM_DELTAS: "cordis:harness/llm" },
     "grants": {
         "provide": ["cordis:harness/agent-loop"],
         "use": ["cordis:harness/sessions", "cordis:harness/prompt", "cordis:harness/llm", "cordis:harness/tools"],
@@ -27,6 +30,8 @@ cordis_sdk::plugin!(apply, {
 });
 provide!(agent_loop, Loop);
 
+const SESSION_DELTAS: &str = "cordis:harness/session-deltas";
+const LLM_DELTAS: &str = "cordis:harness/llm-deltas";
 /// How long a cancelled turn waits for its tools and its model to stop before it abandons them.
 const GRACE_MS: u32 = 40;
 
@@ -86,7 +91,7 @@ impl provide::agent_loop::Guest for Loop {
 /// Runs the steps of one turn. It may return with a step or a tool call still open in the log,
 /// because `end-turn` closes those.
 async fn steps(session: &str, turn: u32, text: String) -> Result<TurnEnd> {
-    let mut messages = vec![Said::user(text)];
+    let mut messages = vec![UserMessage::user(text)];
     for step in 1..=CONFIG.get().max_steps {
         let (owned, messages_in) = (session.to_owned(), mem::take(&mut messages));
         let entering = PreStep { session: owned, turn, step, messages: messages_in, reject: None };
@@ -94,17 +99,18 @@ async fn steps(session: &str, turn: u32, text: String) -> Result<TurnEnd> {
         if let Some(reason) = entering.reject {
             return Ok(TurnEnd::Rejected(reason));
         }
-        let place = json!({ "turn": turn, "step": step });
-        record(session, "step/start", &place).await?;
-        for said in &entering.messages {
-            record(session, "user/message", said).await?;
+        append(session, &StepStarted { turn, step }).await?;
+        for message in &entering.messages {
+            append(session, message).await?;
         }
         let (reply, tools) = request::ask(session, turn).await?;
-        record(session, "assistant/message", &reply).await?;
-        calls::run(session, &reply.tool_calls, &tools).await?;
-        record(session, "step/end", &place).await?;
-        if reply.tool_calls.is_empty() {
-            let stopping = TurnStopping { session: session.into(), turn, answer: reply.content };
+        append(session, &reply).await?;
+        let calls: Vec<_> = reply.content.tool_calls().collect();
+        calls::run(session, &calls, &tools).await?;
+        append(session, &StepEnded { turn, step }).await?;
+        if calls.is_empty() {
+            let stopping =
+                TurnStopping { session: session.into(), turn, answer: reply.content.text() };
             match events::serial(&stopping).await? {
                 Some(go_on) => messages = go_on.messages,
                 None => return Ok(TurnEnd::Completed(stopping.answer)),

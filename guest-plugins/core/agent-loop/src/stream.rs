@@ -1,10 +1,10 @@
-//! Asks the model, and logs its text as it arrives.
+//! Logs the text of a reply as it arrives.
 
 use std::pin::pin;
 
 use cordis_sdk::{
-    Result, callback, clock,
-    harness::{self, Chunk, Failure, Reply, record},
+    Callback, Result, callback, clock,
+    harness::{Chunk, append},
 };
 use futures::{
     StreamExt,
@@ -16,16 +16,22 @@ use futures::{
 /// the log many times longer than the conversation.
 const BATCH_MS: u64 = 40;
 
-pub async fn chat(session: &str, request: String) -> Result<Result<Reply, Failure>> {
+/// Runs `ask`, and logs each [`Chunk`] that is passed to a callback which its argument has made.
+pub async fn logged<T>(
+    session: &str,
+    ask: impl AsyncFnOnce(&dyn Fn() -> Callback) -> Result<T>,
+) -> Result<T> {
     let ((sender, chunks), (finished, mut finish)) = (mpsc::unbounded(), oneshot::channel::<()>());
-    let sink = sender.clone();
-    let on_chunk = callback(async move |chunk: Chunk, _| {
-        // Sending fails only after the reply has ended, when the chunk is no longer needed.
-        let _ = sink.unbounded_send(chunk);
-        Ok(())
-    });
+    let on_chunk = || {
+        let sink = sender.clone();
+        callback(async move |chunk: Chunk, _| {
+            // Sending fails only after the reply has ended, when the chunk is no longer needed.
+            let _ = sink.unbounded_send(chunk);
+            Ok(())
+        })
+    };
     let ask = async {
-        let reply = harness::chat(request, Some(on_chunk)).await;
+        let reply = ask(&on_chunk).await;
         sender.close_channel();
         drop(finished);
         reply
@@ -35,7 +41,7 @@ pub async fn chat(session: &str, request: String) -> Result<Result<Reply, Failur
         while let Some(batch) = batches.next().await {
             let content = batch.iter().map(|chunk| &*chunk.content).collect();
             let reasoning = batch.iter().map(|chunk| &*chunk.reasoning).collect();
-            record(session, "assistant/chunk", &Chunk { content, reasoning }).await?;
+            append(session, &Chunk { content, reasoning }).await?;
             select(&mut finish, pin!(clock::sleep(BATCH_MS))).await;
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 
 use cordis_sdk::{
     Result,
-    harness::{Said, note, sessions, set_note},
+    harness::{UserMessage, note, sessions, set_note},
     random,
 };
 use futures::{
@@ -148,21 +148,21 @@ impl Agent {
 
     /// Adds a message to the running turn. Returns false if no turn is running or the turn is
     /// already stopping.
-    pub async fn steer(&self, said: Said) -> Result<bool> {
+    pub async fn steer(&self, message: UserMessage) -> Result<bool> {
         let mut is_empty = self.is_empty.lock().await;
         if self.phase.get() != Phase::Running {
             return Ok(false);
         }
-        self.post(&mut is_empty, vec![said]).await.map(|()| true)
+        self.post(&mut is_empty, vec![message]).await.map(|()| true)
     }
 
-    pub async fn inject(&self, messages: Vec<Said>) -> Result<()> {
+    pub async fn inject(&self, messages: Vec<UserMessage>) -> Result<()> {
         self.post(&mut *self.is_empty.lock().await, messages).await
     }
 
     /// Takes all messages from the inbox for a step that is starting. Also takes the queued
     /// follow-ups whose callers are no longer waiting.
-    pub async fn claim(&self) -> Result<Vec<Said>> {
+    pub async fn claim(&self) -> Result<Vec<UserMessage>> {
         let mut is_empty = self.is_empty.lock().await;
         if self.phase.get() == Phase::Stopping {
             self.phase.set(Phase::Running);
@@ -176,8 +176,9 @@ impl Agent {
         }
         let is_orphan = |follow_up: &mut FollowUp| !self.queued.borrow().contains(&follow_up.id);
         let adopt = |queue: &mut Vec<FollowUp>| {
-            waiting
-                .extend(queue.extract_if(.., is_orphan).map(|orphan| Said::user(orphan.content)));
+            waiting.extend(
+                queue.extract_if(.., is_orphan).map(|orphan| UserMessage::user(orphan.content)),
+            );
         };
         self.edit_queue_locked(adopt).await?;
         *is_empty = true;
@@ -188,21 +189,21 @@ impl Agent {
     /// `Stopping` and accepts no more steering.
     pub async fn is_steered(&self) -> Result<bool> {
         let is_empty = self.is_empty.lock().await;
-        let steered = self.waiting(*is_empty).await?.iter().any(|said| said.source.is_none());
+        let steered = self.waiting(*is_empty).await?.iter().any(|message| message.source.is_none());
         if !steered && self.is_running() {
             self.phase.set(Phase::Stopping);
         }
         Ok(steered)
     }
 
-    async fn post(&self, is_empty: &mut bool, messages: Vec<Said>) -> Result<()> {
+    async fn post(&self, is_empty: &mut bool, messages: Vec<UserMessage>) -> Result<()> {
         self.open().await?;
         let mut waiting = self.waiting(std::mem::take(is_empty)).await?;
         waiting.extend(messages);
         set_note(&self.session, &self.key(), &waiting).await
     }
 
-    async fn waiting(&self, is_empty: bool) -> Result<Vec<Said>> {
+    async fn waiting(&self, is_empty: bool) -> Result<Vec<UserMessage>> {
         if is_empty { Ok(Vec::new()) } else { note(&self.session, &self.key()).await }
     }
 

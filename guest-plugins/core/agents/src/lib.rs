@@ -10,8 +10,8 @@ use cordis_sdk::{
     events::{Listen, priority},
     fail,
     harness::{
-        self, AgentOptions, GoOn, PRESET_NOTE, PRESET_REALM, PreStep, Said, TurnEnd, TurnStopping,
-        agent_loop, note, sessions, set_note,
+        self, AgentOptions, GoOn, PRESET_NOTE, PRESET_REALM, PreStep, TurnEnd, TurnStopping,
+        UserMessage, agent_loop, note, sessions, set_note,
     },
     lifecycle, provide, within,
 };
@@ -122,13 +122,13 @@ impl provide::agents::Guest for Agents {
 
     async fn steer(session: String, text: String) -> Result<bool> {
         match find(&session) {
-            Some(agent) => agent.steer(Said::user(text)).await,
+            Some(agent) => agent.steer(UserMessage::user(text)).await,
             None => Ok(false),
         }
     }
 
     async fn inject(session: String, source: String, text: String) -> Result<()> {
-        find_or_add(&session).inject(vec![Said::by(&source, text)]).await
+        find_or_add(&session).inject(vec![UserMessage::by(&source, text)]).await
     }
 
     async fn cancel(session: String) -> Result<()> {

@@ -2,9 +2,8 @@
 
 use cordis_sdk::{
     Result,
-    harness::{Header, Message, sessions},
+    harness::{Header, Message, Request, Summary, sessions},
 };
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 pub struct Outline {
@@ -23,20 +22,19 @@ struct Item {
 
 impl Outline {
     pub async fn of(session: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct History<'a> {
-            header: Option<Header>,
-            #[serde(borrow)]
-            messages: Vec<&'a RawValue>,
-        }
-        let history = sessions::history(session.into()).await?;
-        let History { header, messages } = serde_json::from_str(&history)?;
+        Self::parse(&sessions::history(session.into()).await?)
+    }
+
+    /// Reads what `sessions.history` returns.
+    fn parse(history: &str) -> Result<Self> {
+        let Request::<Option<Header>, Vec<&RawValue>> { header, messages, .. } =
+            serde_json::from_str(history)?;
         let (mut items, mut summarised) = (Vec::new(), false);
         for json in messages.into_iter().map(RawValue::get) {
             let result = match serde_json::from_str(json)? {
-                Message::Tool(outcome) => Some(outcome.content.len()),
-                Message::User(said) if items.is_empty() => {
-                    summarised = said.source.is_some_and(|source| source == "compaction");
+                Message::Tool(outcome) => Some(outcome.content.text().len()),
+                Message::User(message) if items.is_empty() => {
+                    summarised = message.source.is_some_and(|source| source == Summary::SOURCE);
                     None
                 }
                 _ => None,

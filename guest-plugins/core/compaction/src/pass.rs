@@ -3,7 +3,9 @@
 
 use cordis_sdk::{
     Result, fail,
-    harness::{self, Aside, Fault, Header, Prune, RequestError, Summary, record, sessions},
+    harness::{
+        self, Aside, Fault, Header, LogData, Prune, RequestError, Summary, append, sessions,
+    },
 };
 
 use crate::outline::Outline;
@@ -86,7 +88,7 @@ impl Pass {
 
     async fn prune(&mut self, count: usize, over: usize, content: &str) -> Result<()> {
         if self.outline.results(count).any(|length| length > over) {
-            self.log("compaction/prune", &Prune { count, over, content: content.into() }).await?;
+            self.log(&Prune { count, over, content: content.into() }).await?;
         }
         Ok(())
     }
@@ -103,7 +105,7 @@ impl Pass {
                 cuts.into_iter().rfind(|&(_, bytes)| bytes <= room).unwrap_or(least);
             match self.ask(part).await? {
                 Some(summary) => {
-                    self.log("compaction/summary", &summary).await?;
+                    self.log(&summary).await?;
                     count -= part - 1;
                 }
                 None if part > least.0 => room = (bytes + self.outline.bytes(0)) / 2,
@@ -122,8 +124,8 @@ impl Pass {
             let request =
                 sessions::request(session.clone(), serde_json::to_string(&header)?, Some(aside));
             match harness::chat(request.await?, None).await? {
-                Ok(reply) if reply.tool_calls.is_empty() => {
-                    let content = format!("{PREFACE}\n\n{}", reply.content.trim());
+                Ok(reply) if reply.content.tool_calls().next().is_none() => {
+                    let content = format!("{PREFACE}\n\n{}", reply.content.text().trim());
                     return Ok(Some(Summary { count, content, usage: reply.usage }));
                 }
                 Ok(_) if header.tools.is_empty() => fail!("the model wrote no summary"),
@@ -132,14 +134,15 @@ impl Pass {
                 Err(error) => {
                     let (session, provider) = (session.clone(), header.provider.clone());
                     earlier =
-                        RequestError { session, turn, provider, earlier, error }.recover().await?;
+                        harness::recover(RequestError { session, turn, provider, earlier, error })
+                            .await?;
                 }
             }
         }
     }
 
-    async fn log(&mut self, kind: &str, data: &impl serde::Serialize) -> Result<()> {
-        record(&self.session, kind, data).await?;
+    async fn log(&mut self, data: &impl LogData) -> Result<()> {
+        append(&self.session, data).await?;
         (self.outline, self.changed) = (Outline::of(&self.session).await?, true);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, rc::Rc};
 
 use cordis_sdk::{
     Effect, NoConfig, Result, events, fs,
-    harness::{self, FileRange, Finished, PerConversation, PreStep, Said, files, prompt},
+    harness::{self, FileRange, Finished, PerConversation, PreStep, UserMessage, files, prompt},
     log, scope, text,
 };
 use futures::lock::Mutex;
@@ -52,7 +52,7 @@ async fn apply(_: NoConfig) -> Result<()> {
         }
         events::flush().await;
         for path in nested.with(|nested| std::mem::take(&mut nested.unread)) {
-            step.messages.extend(load(&path).await.map(|text| Said::by(&path, text)));
+            step.messages.extend(load(&path).await.map(|text| UserMessage::by(&path, text)));
         }
         next.run(&step).await
     })?;

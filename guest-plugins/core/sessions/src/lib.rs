@@ -1,5 +1,6 @@
 //! The append-only log of each conversation. Everything that a model sees is derived from it.
 
+mod deltas;
 mod session;
 mod stored;
 
@@ -8,7 +9,9 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 use cordis_sdk::{
     Callback, Error, NoConfig, Result, Scope, callback, events, fail,
     harness::{
-        Aside, Forked, LogSummary, PreAppend, RequestSize, SessionClosed, TurnEnd, log_store,
+        Aside, EndReason, ForkPoint, Forked, Header, LogData, LogSummary, PreAppend, Replayed,
+        RequestSize, RequestStarted, SessionClosed, SideQuestion, TurnEnd, TurnEnded, TurnStarted,
+        log_store,
     },
     json,
     lifecycle::{self, Binding},
@@ -17,7 +20,7 @@ use cordis_sdk::{
 use futures::lock::{Mutex, OwnedMutexGuard};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};
-use session_log::{Change, Log, Question, RequestStart};
+use session_log::{Change, Log};
 
 use self::{
     session::Session,
@@ -27,10 +30,12 @@ use self::{
 cordis_sdk::plugin!(apply, {
     "description": "The log of each conversation",
     "optional": [STORE],
+    "extensions": { "cordis:harness/session-deltas": "cordis:harness/sessions" },
     "grants": { "provide": ["cordis:harness/sessions"], "use": [STORE], "dispatch": ["session/*"] },
     "limits": { "memory": "2GiB", "message": "128MiB", "cpu": "1m", "time": "1h", "calls": 4096, "handles": 100000 },
 });
 provide!(sessions, Sessions);
+provide!(session_deltas, Sessions);
 
 const STORE: &str = "cordis:harness/log-store";
 /// The prefixes of the event kinds that skip `session/pre-append`. These events hold no text, text
@@ -91,6 +96,30 @@ async fn checked_as<T: Serialize + DeserializeOwned>(id: &str, kind: &str, data:
     Ok(serde_json::from_str(checked(id, kind, to_raw_value(data)?).await?.get())?)
 }
 
+/// Logs `header` if it is not the one in force, logs `request/start` and syncs. Returns the locked
+/// conversation, and the `aside` as it was logged.
+async fn start_request(
+    id: &str,
+    header: String,
+    aside: Option<SideQuestion>,
+) -> Result<(OwnedMutexGuard<Session>, Option<SideQuestion>)> {
+    // The conversation is not locked while listeners run, as one of them may log something itself.
+    let is_new = live(id).await?.log.history.header() != Some(&header);
+    let header =
+        if is_new { Some(checked(id, Header::TYPE, one_line(&header)?).await?) } else { None };
+    let mut start = RequestStarted { aside };
+    if start.aside.is_some() {
+        start = checked_as(id, RequestStarted::TYPE, &start).await?;
+    }
+    let mut session = live(id).await?;
+    if let Some(header) = header.filter(|new| session.log.history.header() != Some(new.get())) {
+        session.append_json(Header::TYPE, header).await?;
+    }
+    session.append(&start).await?;
+    session.sync().await?;
+    Ok((session, start.aside))
+}
+
 struct Sessions;
 
 impl provide::sessions::Guest for Sessions {
@@ -115,8 +144,8 @@ impl provide::sessions::Guest for Sessions {
                 );
             }
         };
-        fork.append("session/fork", &json!({ "from": from })).await?;
-        fork.close_turn("interrupted", None).await?;
+        fork.append(&ForkPoint { from }).await?;
+        fork.close_turn(EndReason::Interrupted, None).await?;
         Ok(Forked { session: admit(fork), damage })
     }
 
@@ -188,10 +217,10 @@ impl provide::sessions::Guest for Sessions {
                 && seq.is_none_or(|seq| seq == event.seq)
                 && turn.is_none_or(|turn| turn == log.turns)
             {
-                let (seq, turn, step) = (event.seq, log.turns, json!(log.step));
-                let request = log.history.request(aside.as_ref())?;
-                let place = format!(r#""seq":{seq},"turn":{turn},"step":{step}"#);
-                each.call(format!(r#"{{{place},"request":{request}}}"#), None).await?;
+                let request = RawValue::from_string(log.history.request(aside.as_ref())?)?;
+                let replayed =
+                    Replayed { seq: event.seq, turn: log.turns, step: log.step, request };
+                each.call(serde_json::to_string(&replayed)?, None).await?;
             }
             log.apply(change);
         }
@@ -205,36 +234,36 @@ impl provide::sessions::Guest for Sessions {
         }
         if session.log.in_turn {
             // The previous turn is still open because the store was failing when it ended.
-            session.close_turn("interrupted", None).await?;
+            session.close_turn(EndReason::Interrupted, None).await?;
         }
         let turn = session.log.turns + 1;
         let abandon = callback(async move |(), _| {
             let Ok(mut session) = live(&id).await else { return Ok(()) };
             if session.log.turns == turn && session.guard.take().is_some() {
-                session.close_turn("interrupted", None).await?;
+                session.close_turn(EndReason::Interrupted, None).await?;
             }
             Ok(())
         });
         let guard = owner.defer("open turn", abandon)?;
-        session.append("turn/start", &json!({ "turn": turn })).await?;
+        session.append(&TurnStarted { turn }).await?;
         session.guard = Some(guard);
         Ok(turn)
     }
 
     async fn end_turn(id: String, end: TurnEnd) -> Result<()> {
         let (reason, error) = match &end {
-            TurnEnd::Completed(_) => ("completed", None),
-            TurnEnd::MaxSteps => ("max-steps", None),
-            TurnEnd::Cancelled => ("cancelled", None),
-            TurnEnd::Rejected(why) => ("rejected", Some(why.as_str())),
-            TurnEnd::Failed(error) => ("error", Some(error.as_str())),
+            TurnEnd::Completed(_) => (EndReason::Completed, None),
+            TurnEnd::MaxSteps => (EndReason::MaxSteps, None),
+            TurnEnd::Cancelled => (EndReason::Cancelled, None),
+            TurnEnd::Rejected(why) => (EndReason::Rejected, Some(why.as_str())),
+            TurnEnd::Failed(error) => (EndReason::Error, Some(error.as_str())),
         };
         let error = match error {
             // The turn must be closed even if `session/pre-append` fails, as it does while a guard
             // is down. The unchecked error text is then withheld, and that failure is logged
             // instead.
             Some(error) => {
-                Some(match checked_as(&id, "turn/end", &json!({ "error": error })).await {
+                Some(match checked_as(&id, TurnEnded::TYPE, &json!({ "error": error })).await {
                     Ok(data) => data["error"].as_str().unwrap_or_default().to_owned(),
                     Err(unchecked) => unchecked.message().to_owned(),
                 })
@@ -252,32 +281,15 @@ impl provide::sessions::Guest for Sessions {
     }
 
     async fn request(id: String, header: String, aside: Option<Aside>) -> Result<String> {
-        // The conversation is not locked while listeners run, as one of them may log something itself.
-        let is_new = live(&id).await?.log.history.header.as_ref() != Some(&header);
-        let header = if is_new {
-            Some(checked(&id, "request/header", one_line(&header)?).await?)
-        } else {
-            None
-        };
-        let mut start =
-            RequestStart { aside: aside.map(|Aside { count, text }| Question { count, text }) };
-        if start.aside.is_some() {
-            start = checked_as(&id, "request/start", &start).await?;
-        }
-        let mut session = live(&id).await?;
-        if let Some(header) =
-            header.filter(|new| session.log.history.header.as_deref() != Some(new.get()))
-        {
-            session.append("request/header", &header).await?;
-        }
-        session.append("request/start", &start).await?;
-        session.sync().await?;
-        let aside = start.aside.map(|Question { count, text }| Aside { count, text });
+        let aside = aside.map(|Aside { count, text }| SideQuestion { count, text });
+        let (session, aside) = start_request(&id, header, aside).await?;
         session.log.history.request(aside.as_ref())
     }
 
     async fn append(id: String, kind: String, data: String) -> Result<()> {
-        if matches!(&*kind, "turn/start" | "turn/end" | "request/header" | "request/start") {
+        if [TurnStarted::TYPE, TurnEnded::TYPE, Header::TYPE, RequestStarted::TYPE]
+            .contains(&&*kind)
+        {
             fail!("`{kind}` is logged by `begin-turn`, `end-turn` or `request`");
         }
         let data = checked(&id, &kind, one_line(&data)?).await?;
@@ -286,7 +298,7 @@ impl provide::sessions::Guest for Sessions {
         if !session.log.in_turn && (kind.starts_with("assistant/") || kind.starts_with("step/")) {
             fail!("`{kind}` belongs in a turn, and the conversation {id} has none open");
         }
-        session.append(&kind, &data).await
+        session.append_json(&kind, data).await
     }
 
     async fn sync(id: String) -> Result<()> {

@@ -2,15 +2,14 @@
 
 use cordis_sdk::{
     Effect, Error, Result, clock, events,
-    harness::{LogEvent, SessionEvent, log_store},
+    harness::{EndReason, LogData, LogEvent, SessionEvent, log_store},
     random,
 };
-use serde::Serialize;
-use serde_json::value::to_raw_value;
-
-use session_log::Log;
+use serde_json::value::RawValue;
+use session_log::{Log, draft};
 
 use crate::{
+    deltas::LastRequest,
     is_stored,
     stored::{Checked, ReadError, Reader},
 };
@@ -23,6 +22,7 @@ pub struct Session {
     pub log: Log,
     /// Closes the open turn if its owner unloads.
     pub guard: Option<Effect>,
+    pub last_request: Option<LastRequest>,
 }
 
 impl Session {
@@ -31,7 +31,7 @@ impl Session {
         if is_stored() {
             log_store::create(id.clone(), parent).await?;
         }
-        Ok(Self { id, log: Log::default(), guard: None })
+        Ok(Self { id, log: Log::default(), guard: None, last_request: None })
     }
 
     /// Reads a log that has been opened for writing.
@@ -46,8 +46,8 @@ impl Session {
         while let Some(Checked { change, .. }) = reader.next(&log).await.map_err(advice)? {
             log.apply(change);
         }
-        let mut session = Self { id, log, guard: None };
-        session.close_turn("interrupted", None).await.map(|()| session)
+        let mut session = Self { id, log, guard: None, last_request: None };
+        session.close_turn(EndReason::Interrupted, None).await.map(|()| session)
     }
 
     /// Copies events unchanged from `reader` until `stop` returns true. If a damaged line ends the
@@ -78,9 +78,14 @@ impl Session {
         Ok(damage)
     }
 
+    pub async fn append(&mut self, data: &impl LogData) -> Result<()> {
+        let (kind, data) = draft(data)?;
+        self.append_json(kind, data).await
+    }
+
     /// Appends an event. The state in memory changes only after the store has accepted the event.
-    pub async fn append(&mut self, kind: &str, data: &(impl Serialize + ?Sized)) -> Result<()> {
-        let (seq, data) = (self.log.next_seq, to_raw_value(data)?);
+    pub async fn append_json(&mut self, kind: &str, data: Box<RawValue>) -> Result<()> {
+        let seq = self.log.next_seq;
         let event = LogEvent { seq, kind: kind.to_owned(), time: clock::now(), data };
         let change = self.log.read(&event)?;
         if is_stored() {
@@ -96,9 +101,9 @@ impl Session {
         if is_stored() { log_store::sync(self.id.clone()).await } else { Ok(()) }
     }
 
-    pub async fn close_turn(&mut self, reason: &str, error: Option<&str>) -> Result<()> {
-        while let Some((kind, data)) = self.log.next_to_close(reason, error) {
-            self.append(kind, &data).await?;
+    pub async fn close_turn(&mut self, reason: EndReason, error: Option<&str>) -> Result<()> {
+        while let Some((kind, data)) = self.log.next_to_close(reason, error).transpose()? {
+            self.append_json(kind, data).await?;
         }
         self.sync().await
     }

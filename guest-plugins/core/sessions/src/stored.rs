@@ -4,7 +4,7 @@ use std::{collections::VecDeque, mem};
 
 use cordis_sdk::{
     Error, Result, fail,
-    harness::{LogEvent, LogPage, Said, log_store},
+    harness::{LogEvent, LogPage, UserMessage, log_store},
     text,
 };
 
@@ -92,10 +92,16 @@ pub async fn title(session: &str) -> Option<String> {
     for _ in 0..2 {
         let page = log_store::read(session.into(), start, TITLE_PAGE).await.ok()?;
         let events = page.lines.iter().flat_map(|line| serde_json::from_str::<LogEvent>(line));
-        let mut said = events.filter(|e| e.kind == "user/message").flat_map(|e| e.data::<Said>());
-        if let Some(Said { content, .. }) = said.find(|said| said.source.is_none()) {
+        let mut messages = events
+            .filter(LogEvent::is::<UserMessage>)
+            .flat_map(|event| event.data::<UserMessage>());
+        if let Some(UserMessage { content, .. }) = messages.find(|message| message.source.is_none())
+        {
             return Some(
-                text::start(&content, TITLE).split_whitespace().collect::<Vec<_>>().join(" "),
+                text::start(&content.text(), TITLE)
+                    .split_whitespace()
+                    .collect::<Vec<_>>()
+                    .join(" "),
             );
         }
         start = Some(page.next?);

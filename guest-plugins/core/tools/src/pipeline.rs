@@ -6,7 +6,8 @@ use std::{cell::Cell, rc::Rc};
 use cordis_sdk::{
     Callback, Error, Result, Value, context, events, fail,
     harness::{
-        CheckedCall, Decision, Execute, Output, PostExecute, PreExecute, ToolCall, ToolResult,
+        CheckedCall, Decision, Execute, Output, PostExecute, PreExecute, Stage, ToolCall,
+        ToolResult,
     },
     lifecycle,
 };
@@ -16,7 +17,7 @@ use crate::registry::{self, Holder, Registered};
 /// Runs `call`. A failure is returned as an error result, so that the model can read it and go on.
 pub async fn execute(call: &ToolCall, pace: Option<Callback>) -> ToolResult {
     let ran = run(call, &pace).await;
-    let paced = wait(&pace, "finish").await;
+    let paced = report(&pace, Stage::Finish).await;
     let result = match ran {
         Ok(result) => result,
         Err(error) => return ToolResult { content: error.message().into(), is_error: true },
@@ -37,7 +38,7 @@ fn withheld(is_error: bool, error: &Error) -> Output {
     Output { content, is_error }
 }
 
-async fn wait(pace: &Option<Callback>, stage: &str) -> Result<()> {
+async fn report(pace: &Option<Callback>, stage: Stage) -> Result<()> {
     match pace {
         Some(pace) => pace.invoke(&stage).await,
         None => Ok(()),
@@ -48,12 +49,16 @@ async fn run(call: &ToolCall, pace: &Option<Callback>) -> Result<PostExecute> {
     let tool = find(&call.name).await?;
     let arguments = check(&tool, &call.arguments)?;
     let call = CheckedCall { id: call.id.clone(), name: call.name.clone(), arguments };
-    let permitted = permit(&call).await;
+    let (permitted, denied_by) = permit(&call).await;
     if context::is_cancelled() {
         fail!("The turn was cancelled. This call was not started.");
     }
+    if let Some(entry) = denied_by {
+        // The model is told of the denial whether or not the caller takes note of it.
+        let _ = report(pace, Stage::Denied(entry)).await;
+    }
     permitted?;
-    wait(pace, "run").await?;
+    report(pace, Stage::Run).await?;
 
     // An approval can take long enough for the tool to be reloaded, or replaced.
     let current = find(&call.name).await?;
@@ -125,20 +130,23 @@ fn check(Registered { tool, .. }: &Registered, arguments: &str) -> Result<Value>
 }
 
 /// Asks the policies on `tools/pre-execute`. Any policy can deny the call. The call is allowed only
-/// if every policy passed it on, so one policy cannot bypass those after it.
-async fn permit(call: &CheckedCall) -> Result<()> {
+/// if every policy passed it on, so one policy cannot bypass those after it. For a denied call,
+/// it also returns the entry that denied it.
+async fn permit(call: &CheckedCall) -> (Result<()>, Option<String>) {
     let reached = Rc::new(Cell::new(false));
     let end = reached.clone();
     let event = PreExecute { call: call.clone() };
-    let decision = events::frozen(&event, async move |_| {
+    let decision = events::decide(&event, async move |_| {
         end.set(true);
         Ok(Decision::Allow)
     });
-    match decision.await {
-        Ok(Decision::Allow) if reached.get() => Ok(()),
-        Ok(Decision::Allow) => fail!("denied: a policy cut `tools/pre-execute` short"),
-        Ok(Decision::Deny { reason }) => fail!("denied: {reason}"),
-        Ok(Decision::Fail { reason }) => fail!("{reason}"),
-        Err(error) => fail!("denied: {}", error.message()),
-    }
+    let (decision, decider) = decision.await;
+    let reason = match decision {
+        Ok(Decision::Allow) if reached.get() => return (Ok(()), None),
+        Ok(Decision::Fail { reason }) => return (Err(Error::Failed(reason)), None),
+        Ok(Decision::Allow) => "a policy cut `tools/pre-execute` short".into(),
+        Ok(Decision::Deny { reason }) => reason,
+        Err(error) => error.message().into(),
+    };
+    (Err(Error::Failed(format!("denied: {reason}"))), decider)
 }

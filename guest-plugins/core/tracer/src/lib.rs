@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 
 use cordis_sdk::{
     NoConfig, Result, events,
-    harness::{LogEvent, Outcome, Reply, SessionEvent},
+    harness::{Logged, SessionEvent, ToolEnded, Usage},
     log,
 };
 
@@ -16,38 +16,37 @@ cordis_sdk::plugin!(apply, {
 });
 
 async fn apply(_: NoConfig) -> Result<()> {
-    // When each conversation's current request or call began.
-    let began = RefCell::new(BTreeMap::new());
+    // When each conversation's current step began.
+    let steps = RefCell::new(BTreeMap::new());
     events::on(async move |SessionEvent { session, event }| {
-        let mut began = began.borrow_mut();
-        if matches!(event.kind.as_str(), "step/start" | "tool/call") {
-            began.insert(session, event.time);
-        } else if let Some(what) = finished(&event)?
-            && let Some(start) = began.remove(&session)
-        {
-            log!(Info, "{what} in {} ms", event.time.saturating_sub(start));
+        let mut steps = steps.borrow_mut();
+        match event.parse()? {
+            Logged::StepStarted(_) => drop(steps.insert(session, event.time)),
+            Logged::TurnEnded(_) => drop(steps.remove(&session)),
+            Logged::Reply(reply) => {
+                let took = event.time.saturating_sub(steps.remove(&session).unwrap_or(event.time));
+                log!(Info, "{} in {took} ms", describe_reply(reply.usage));
+            }
+            Logged::ToolEnded(ended) => log!(Info, "{}", describe_call(&ended)),
+            _ => {}
         }
         Ok(())
     })?;
     Ok(())
 }
 
-fn finished(event: &LogEvent) -> Result<Option<String>> {
-    Ok(match event.kind.as_str() {
-        "assistant/message" => Some(match event.data::<Reply>()?.usage {
-            Some(usage) => {
-                format!("the model read {} tokens and wrote {}", usage.input, usage.output)
-            }
-            None => "the model replied".into(),
-        }),
-        "tool/result" => {
-            let Outcome { name, content, is_error, .. } = event.data()?;
-            Some(if is_error {
-                format!("{name} failed")
-            } else {
-                format!("{name} returned {} bytes", content.len())
-            })
-        }
-        _ => None,
-    })
+fn describe_reply(usage: Option<Usage>) -> String {
+    match usage {
+        Some(usage) => format!("the model read {} tokens and wrote {}", usage.input, usage.output),
+        None => "the model replied".into(),
+    }
+}
+
+fn describe_call(ToolEnded { outcome, started_at, ended_at, .. }: &ToolEnded) -> String {
+    let took = started_at.zip(*ended_at).map_or(0, |(start, end)| end.saturating_sub(start));
+    if outcome.is_error {
+        format!("{} failed in {took} ms", outcome.name)
+    } else {
+        format!("{} returned {} bytes in {took} ms", outcome.name, outcome.content.text().len())
+    }
 }

@@ -2,18 +2,15 @@
 
 use cordis_sdk::{
     Result, Value, events,
-    harness::{self, ApprovalRequest, Change, Question},
+    harness::{self, ApprovalRequest, Change, Consent, Question},
     terminal::{self, Span, Style},
 };
 
 /// With `yes`, a call that has no warning is approved without asking.
 pub fn answer_on_terminal(yes: bool) -> Result<()> {
-    events::answer(async move |request: ApprovalRequest| {
-        if yes && request.warning.is_none() {
-            Ok(Some(true.into()))
-        } else {
-            approve(request).await
-        }
+    events::answer(async move |request: ApprovalRequest| match request.answer_for(yes) {
+        None => approve(request).await,
+        answer => Ok(answer),
     })?;
     events::answer(question).map(drop)
 }
@@ -24,9 +21,9 @@ async fn ask(details: Vec<Span>, prompt: String) -> Result<Option<String>> {
     Ok(terminal::ask(details, prompt).await?.map(|answer| answer.trim().to_owned()))
 }
 
-async fn approve(request: ApprovalRequest) -> Result<Option<Value>> {
-    let ApprovalRequest { session, call, warning, change } = request;
-    let offers_always = session.is_some() && warning.is_none();
+async fn approve(request: ApprovalRequest) -> Result<Option<Consent>> {
+    let offers_always = request.offers_always();
+    let ApprovalRequest { call, warning, change, .. } = request;
     let warning = warning.map(|warning| Span { style: Style::Alert, text: warning + "\n" });
     let mut details: Vec<Span> = warning.into_iter().collect();
     let what = match change {
@@ -40,9 +37,9 @@ async fn approve(request: ApprovalRequest) -> Result<Option<Value>> {
     let choices = if offers_always { "(a = always) [y/N]" } else { "[y/N]" };
     let answer = ask(details, format!("Allow {whose}{} {what}? {choices} ", call.name)).await?;
     Ok(answer.map(|answer| match answer.to_lowercase().as_str() {
-        "y" | "yes" => true.into(),
-        "a" | "always" if offers_always => "always".into(),
-        _ => false.into(),
+        "y" | "yes" => Consent::Yes,
+        "a" | "always" if offers_always => Consent::Always,
+        _ => Consent::No,
     }))
 }
 

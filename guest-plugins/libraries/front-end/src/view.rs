@@ -5,7 +5,8 @@ use std::cell::{Cell, RefCell};
 use cordis_sdk::{
     Result, Value,
     harness::{
-        Chunk, Failure, Invocation, LogEvent, Outcome, Reply, Retry, Said, Summary, TurnEnd, Usage,
+        Chunk, EndReason, Invocation, LogEvent, Logged, Outcome, Reply, Retry, Summary, ToolEnded,
+        TurnEnd, TurnEnded, Usage, UserMessage,
     },
     terminal::{self, Channel, Style},
     text,
@@ -63,17 +64,23 @@ impl View {
             write(Channel::Stdout, Style::Plain, &(serde_json::to_string(event)? + "\n"));
             return Ok(());
         }
+        self.show_parsed(event.parse()?);
+        Ok(())
+    }
+
+    fn show_parsed(&self, event: Logged) {
         let is_past = self.mode == Mode::Transcript;
-        match event.kind.as_str() {
-            "request/start" if event.data::<Value>()?["aside"].is_null() => self.busy("thinking"),
-            "request/start" => self.busy("summarising"),
-            "user/message" => match event.data()? {
-                Said { content, source: Some(source) } => self.labelled(&source, &content),
-                Said { content, .. } if is_past => self.print(&format!("you> {content}\n")),
-                _ => {}
-            },
-            "assistant/chunk" if self.mode == Mode::Chat => {
-                let Chunk { content, reasoning } = event.data()?;
+        match event {
+            Logged::RequestStarted(started) => {
+                self.busy(if started.aside.is_some() { "summarising" } else { "thinking" });
+            }
+            Logged::UserMessage(UserMessage { content, source: Some(source) }) => {
+                self.labelled(&source, &content.text());
+            }
+            Logged::UserMessage(message) if is_past => {
+                self.print(&format!("you> {}\n", message.content.text()));
+            }
+            Logged::Chunk(Chunk { content, reasoning }) if self.mode == Mode::Chat => {
                 // Restarting the spinner resets its delay, so it stays hidden until the text
                 // pauses.
                 let _ = terminal::status(None);
@@ -82,49 +89,49 @@ impl View {
                 self.streamed.update(|streamed| streamed || !content.is_empty());
                 self.busy("writing");
             }
-            "assistant/message" => self.reply(event.data()?),
-            "request/error" => {
+            Logged::Reply(reply) => self.reply(reply),
+            Logged::RequestFailed(failure) => {
                 self.end_reply();
-                self.failure.replace(event.data::<Failure>()?.message);
+                self.failure.replace(failure.message);
             }
-            "request/retry" => {
-                let (failure, Retry { note, .. }) = (self.failure.take(), event.data()?);
+            Logged::Retry(Retry { note, .. }) => {
+                let failure = self.failure.take();
                 let failure = failure.lines().next().unwrap_or_default();
                 self.notice(&format!("{failure}; {note}"));
                 self.busy("waiting");
             }
-            "tool/call" => self.call("tool", event.data()?),
-            "tool/result" => {
-                let Outcome { content, is_error, .. } = event.data()?;
-                self.labelled(if is_error { "error" } else { "result" }, &content);
+            Logged::ToolCalled(call) => self.call("tool", call),
+            Logged::ToolEnded(ToolEnded { outcome: Outcome { content, is_error, .. }, .. }) => {
+                self.labelled(if is_error { "error" } else { "result" }, &content.text());
             }
-            "compaction/prune" => self.notice("removed tool results from what the model sees"),
-            "compaction/summary" => {
-                let Summary { count, usage, .. } = event.data()?;
+            Logged::Prune(_) => self.notice("removed tool results from what the model sees"),
+            Logged::Summary(Summary { count, usage, .. }) => {
                 self.count(usage);
                 self.notice(&format!("summarised {count} messages"));
             }
-            "turn/end" if is_past => {
-                let end: Value = event.data()?;
-                if let Some(reason) = end["reason"].as_str().filter(|&r| r != "completed") {
-                    self.labelled(reason, end["error"].as_str().unwrap_or("the turn ended early"));
+            Logged::TurnEnded(TurnEnded { reason, error, .. }) if is_past => {
+                if reason != EndReason::Completed {
+                    self.labelled(
+                        &reason.to_string(),
+                        error.as_deref().unwrap_or("the turn ended early"),
+                    );
                 }
                 self.report_usage();
             }
             _ => {}
         }
-        Ok(())
     }
 
     /// Shows an event from a subagent. Only tool calls and request failures are shown, but token
     /// usage is counted too.
     pub fn show_subagent(&self, event: &LogEvent) -> Result<()> {
-        match event.kind.as_str() {
+        match event.parse()? {
             _ if self.mode == Mode::Json => {}
-            "tool/call" => self.call("subagent", event.data()?),
-            "assistant/message" => self.count(event.data::<Reply>()?.usage),
-            "compaction/summary" => self.count(event.data::<Summary>()?.usage),
-            "request/error" | "request/retry" => self.show(event)?,
+            Logged::ToolCalled(call) => self.call("subagent", call),
+            Logged::Reply(Reply { usage, .. }) | Logged::Summary(Summary { usage, .. }) => {
+                self.count(usage)
+            }
+            failure @ (Logged::RequestFailed(_) | Logged::Retry(_)) => self.show_parsed(failure),
             _ => {}
         }
         Ok(())
@@ -196,11 +203,12 @@ impl View {
         });
     }
 
-    fn reply(&self, Reply { content, tool_calls, usage, interrupted, .. }: Reply) {
-        let is_answer = self.mode == Mode::Answer && tool_calls.is_empty() && !interrupted;
+    fn reply(&self, Reply { content, usage, interrupted, .. }: Reply) {
+        let is_answer =
+            self.mode == Mode::Answer && content.tool_calls().next().is_none() && !interrupted;
         let is_shown = self.streamed.get() || (interrupted && self.mode == Mode::Chat);
         if !is_shown && !is_answer {
-            self.stream(Flow::Content, &content);
+            self.stream(Flow::Content, &content.text());
         }
         self.end_reply();
         self.count(usage);

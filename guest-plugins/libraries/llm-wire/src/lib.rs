@@ -5,20 +5,25 @@ mod failure;
 mod memo;
 pub mod sse;
 
-use std::pin::pin;
+use std::{collections::BTreeSet, pin::pin};
 
 use cordis_sdk::{
     Callback, Error, Result, Value, clock, fail,
-    harness::{Chunk, Failure, Fault, Header, Message, Reply, llm_registry},
+    harness::{
+        self, Block, Chunk, Content, Failure, Fault, Header, Message, Reply, Response, llm_registry,
+    },
     http, random, raw_callback, scope, spawn,
 };
 use futures::future::select;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Map;
 
 pub use self::failure::reported;
-use self::{memo::Memo, sse::EventStream};
+use self::{
+    memo::{Encoded, Memo},
+    sse::EventStream,
+};
 
 /// The size limit, in bytes, for a non-streamed body, for one stream event, and for a whole reply.
 pub const MAX_BODY: usize = 16 << 20;
@@ -93,23 +98,17 @@ impl Config {
 pub trait Encoder: Sized + 'static {
     fn new(config: &Config, header: &Header) -> Result<Self>;
     fn push(&mut self, message: &Message) -> Result<()>;
-    fn body(&self) -> Vec<u8>;
+    fn body(&self) -> Result<Vec<u8>>;
 }
 
-/// Serializes `body`, whose last field must be an empty list, and leaves off the closing `]}` so
-/// that messages can be appended to that list.
-pub fn open_body(body: &impl Serialize) -> Result<Vec<u8>> {
-    let mut json = serde_json::to_vec(body)?;
-    json.truncate(json.len() - "]}".len());
-    Ok(json)
-}
-
-/// Adds `item` to the list that is open at the end of `json`.
-pub fn append(json: &mut Vec<u8>, item: &impl Serialize) -> Result<()> {
-    if !json.ends_with(b"[") {
-        json.push(b',');
-    }
-    Ok(serde_json::to_writer(json, item)?)
+/// The text of a message, with a remark in the place of each image, since none is sent.
+pub fn text_of(content: &Content) -> String {
+    let text = content.0.iter().map(|block| match block {
+        Block::Text { text } => text,
+        Block::Image(_) => "[An image was left out.]",
+        Block::Reasoning { .. } | Block::ToolCall(_) => "",
+    });
+    text.collect()
 }
 
 /// One provider's API. Each value of the type assembles one reply from the server's events.
@@ -143,15 +142,16 @@ pub async fn apply<P: Protocol>(config: Config) -> Result<()> {
     }
     let memo = Memo::<P::Encoder>::new();
     let chat = raw_callback(async move |request, on_chunk| {
-        let (model, body) = memo.encode(&config, request)?;
+        let encoded = memo.encode(&config, harness::conversation(), &{ request })?;
+        let Some(Encoded { model, body, is_kept: kept }) = encoded else { return Ok(None) };
         let failure = match chat::<P>(&config, &model, body, on_chunk).await {
-            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Ok(reply)) => return Ok(Some(Response { reply, kept })),
             Ok(Err(failure)) => failure,
             Err(Error::Cancelled) => return Err(Error::Cancelled),
             Err(Error::Unavailable(message)) => Fault::Transient.because(message),
             Err(error) => Fault::Final.because(error.message()),
         };
-        Ok(Reply { error: Some(failure), ..Reply::default() })
+        Ok(Some(Response { reply: Reply { error: Some(failure), ..Reply::default() }, kept }))
     });
     llm_registry::register(&scope(), model, window, output, chat).await.map(drop)
 }
@@ -218,13 +218,15 @@ async fn chat<P: Protocol>(
 }
 
 fn complete(mut reply: Reply) -> Result<Reply, Failure> {
-    if reply.content.trim().is_empty() && reply.tool_calls.is_empty() {
+    if reply.content.text().trim().is_empty() && reply.content.tool_calls().next().is_none() {
         return Err(Fault::Final.because("the model sent an empty reply. Ask again"));
     }
-    let calls = &mut reply.tool_calls;
-    for at in 0..calls.len() {
-        if calls[at].id.is_empty() || calls[..at].iter().any(|earlier| earlier.id == calls[at].id) {
-            calls[at].id = format!("call_{:x}", random::bits());
+    let mut ids = BTreeSet::new();
+    for block in &mut reply.content.0 {
+        if let Block::ToolCall(call) = block
+            && (call.id.is_empty() || !ids.insert(call.id.clone()))
+        {
+            call.id = format!("call_{:x}", random::bits());
         }
     }
     Ok(reply)

@@ -8,16 +8,16 @@ pub mod lines;
 use std::{collections::BTreeMap, mem};
 
 use cordis_sdk::{
-    Result, Value, fail,
+    Result, fail,
     harness::{
-        Aside, Chunk, Failure, Fault, Header, LogEvent, Message, Note, Outcome, Reply, RequestSize,
-        Said, Summary,
+        ApprovalDecided, Chunk, Content, EndReason, Fault, LogData, LogEvent, Logged, Message,
+        Note, Outcome, Reply, RequestSize, SideQuestion, StepEnded, Summary, ToolEnded, TurnEnded,
+        UserMessage,
     },
-    json,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
+pub use self::history::Mark;
 use self::history::{Encoded, History};
 
 #[derive(Default)]
@@ -49,8 +49,8 @@ pub enum Change {
     TurnStarted,
     TurnEnded,
     Step(Option<u32>),
-    Header(String),
-    Request(Option<Aside>),
+    Header(Box<RawValue>),
+    Request(Option<SideQuestion>),
     Streamed(Chunk),
     Unstreamed,
     Began(String, bool),
@@ -62,30 +62,11 @@ pub enum Change {
     None,
 }
 
-/// The data of `request/start`.
-#[derive(Default, Serialize, Deserialize)]
-pub struct RequestStart {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub aside: Option<Question>,
-}
+/// An event that has no place in a log yet: its type and its data.
+pub type Draft = (&'static str, Box<RawValue>);
 
-#[derive(Serialize, Deserialize)]
-pub struct Question {
-    pub count: u32,
-    pub text: String,
-}
-
-#[derive(Deserialize)]
-struct Step {
-    step: u32,
-}
-
-#[derive(Deserialize)]
-struct OfCall {
-    id: String,
-    /// Present only in an `approval/decision` event.
-    #[serde(default)]
-    approved: bool,
+pub fn draft<T: LogData>(data: &T) -> Result<Draft> {
+    Ok((T::TYPE, to_raw_value(data)?))
 }
 
 impl Log {
@@ -106,45 +87,43 @@ impl Log {
             fail!("its seq is {}, and should be {}", event.seq, self.next_seq);
         }
         let awaiting = !self.calls.is_empty();
-        Ok(match event.kind.as_str() {
-            "turn/start" => Change::TurnStarted,
-            "turn/end" => Change::TurnEnded,
-            "step/start" => Change::Step(Some(event.data::<Step>()?.step)),
-            "step/end" => Change::Step(None),
-            "request/header" => {
-                event.data::<Header>().map(|_| Change::Header(event.data.get().to_owned()))?
-            }
-            "request/start" => {
-                let aside = event.data::<RequestStart>()?.aside;
-                let aside = aside.map(|Question { count, text }| Aside { count, text });
-                aside
-                    .iter()
-                    .try_for_each(|a| self.history.check_cut(a.count as usize, awaiting))?;
-                Change::Request(aside)
+        Ok(match event.parse()? {
+            Logged::TurnStarted(_) => Change::TurnStarted,
+            Logged::TurnEnded(_) => Change::TurnEnded,
+            Logged::StepStarted(started) => Change::Step(Some(started.step)),
+            Logged::StepEnded(_) => Change::Step(None),
+            Logged::Header(_) => Change::Header(event.data.clone()),
+            Logged::RequestStarted(started) => {
+                if let Some(aside) = &started.aside {
+                    self.history.check_cut(aside.count as usize, awaiting)?;
+                }
+                Change::Request(started.aside)
             }
             // Discard the streamed text of a failed request, unless it only hit the token limit. In
             // that case the model can continue from the partial reply.
-            "request/error" if event.data::<Failure>()?.code != Fault::Length => Change::Unstreamed,
-            "assistant/chunk" => Change::Streamed(event.data()?),
-            "tool/call" => Change::Began(event.data::<OfCall>()?.id, true),
-            "approval/request" | "approval/decision" => {
-                event.data().map(|OfCall { id, approved }| Change::Began(id, approved))?
+            Logged::RequestFailed(failure) if failure.code != Fault::Length => Change::Unstreamed,
+            Logged::Chunk(chunk) => Change::Streamed(chunk),
+            Logged::ToolCalled(call) => Change::Began(call.id, true),
+            Logged::ApprovalAsked(asked) => Change::Began(asked.id, false),
+            Logged::ApprovalDecided(ApprovalDecided { id, approved, .. }) => {
+                Change::Began(id, approved)
             }
-            "user/message" => self.message(Message::User(event.data()?))?,
-            "assistant/message" => self.message(Message::Assistant(event.data()?))?,
-            "tool/result" => self.message(Message::Tool(event.data()?))?,
-            "compaction/prune" => Change::Compacted(1, self.history.pruned(&event.data()?)?),
-            "compaction/summary" => {
-                let Summary { count, content, .. } = event.data()?;
+            Logged::UserMessage(message) => self.message(Message::User(message))?,
+            Logged::Reply(reply) => self.message(Message::Assistant(reply))?,
+            Logged::ToolEnded(ended) => self.message(Message::Tool(ended.outcome))?,
+            Logged::Prune(prune) => Change::Compacted(1, self.history.pruned(&prune)?),
+            Logged::Summary(Summary { count, content, .. }) => {
                 self.history.check_cut(count, awaiting)?;
-                let summary = Encoded::new(&Message::User(Said::by("compaction", content)))?;
+                let summary =
+                    Encoded::new(&Message::User(UserMessage::by(Summary::SOURCE, content)))?;
                 Change::Compacted(count, vec![(0, summary)])
             }
-            "session/note" => {
-                let Note::<&RawValue> { key, value } = event.data()?;
-                Change::Note(key, value.get().into())
-            }
-            _ => Change::None,
+            Logged::Note(Note { key, value }) => Change::Note(key, value.get().into()),
+            Logged::RequestFailed(_)
+            | Logged::Retry(_)
+            | Logged::ForkPoint(_)
+            | Logged::Todos(_)
+            | Logged::Other => Change::None,
         })
     }
 
@@ -174,7 +153,7 @@ impl Log {
             }
             Change::TurnEnded => (self.in_turn, self.streamed) = Default::default(),
             Change::Step(step) => self.step = step,
-            Change::Header(header) => self.history.header = Some(header),
+            Change::Header(header) => self.history.set_header(header),
             Change::Request(_) => (self.last_request, self.streamed) = (seq, Chunk::default()),
             Change::Streamed(Chunk { content, reasoning }) => {
                 self.streamed.content += &content;
@@ -201,10 +180,10 @@ impl Log {
     fn follow(&mut self, message: Message) {
         match message {
             Message::User(_) => {}
-            Message::Assistant(Reply { tool_calls, usage, .. }) => {
+            Message::Assistant(Reply { content, usage, .. }) => {
                 drop(mem::take(&mut self.streamed));
                 self.sample = usage.map(|used| (self.history.bytes(), used.input)).or(self.sample);
-                let calls = tool_calls.into_iter();
+                let calls = content.tool_calls().cloned();
                 self.calls.extend(calls.map(|c| OpenCall { id: c.id, name: c.name, began: false }));
             }
             Message::Tool(Outcome { id, .. }) => {
@@ -218,30 +197,23 @@ impl Log {
     }
 
     /// Returns the next event to append in order to close the open turn, or None once it is closed.
-    pub fn next_to_close(
-        &self,
-        reason: &str,
-        error: Option<&str>,
-    ) -> Option<(&'static str, Value)> {
+    pub fn next_to_close(&self, reason: EndReason, error: Option<&str>) -> Option<Result<Draft>> {
         let turn = self.turns;
         if let Some(OpenCall { id, name, began }) = self.calls.first() {
             let fate =
                 if *began { "was running, and its outcome is unknown" } else { "was not started" };
-            let content = format!("The turn ended ({reason}). This call {fate}.");
+            let content = format!("The turn ended ({reason}). This call {fate}.").into();
             let outcome = Outcome { id: id.clone(), name: name.clone(), content, is_error: true };
-            return Some(("tool/result", json!(outcome)));
+            return Some(draft(&ToolEnded::from(outcome)));
         }
         if self.in_turn && !self.streamed.content.trim().is_empty() {
-            let (content, reasoning) =
-                (self.streamed.content.clone(), self.streamed.reasoning.clone());
-            let reply = Reply { content, reasoning, interrupted: true, ..Reply::default() };
-            return Some(("assistant/message", json!(reply)));
+            let Chunk { content, reasoning } = &self.streamed;
+            let content = Content::of_reply(reasoning.clone(), None, content.clone(), Vec::new());
+            return Some(draft(&Reply { content, interrupted: true, ..Reply::default() }));
         }
         if let Some(step) = self.step {
-            return Some(("step/end", json!({ "turn": turn, "step": step })));
+            return Some(draft(&StepEnded { turn, step }));
         }
-        let mut end = json!({ "turn": turn, "reason": reason });
-        error.inspect(|error| end["error"] = json!(error));
-        self.in_turn.then_some(("turn/end", end))
+        self.in_turn.then(|| draft(&TurnEnded { turn, reason, error: error.map(String::from) }))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cordis_sdk::{
     Value,
-    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Usage},
+    harness::{Block, Chunk, Content, Failure, Fault, Invocation, Opaque, Reply, Usage},
     json,
 };
 use llm_wire::{PART_BYTES, Protocol, text, weight};
@@ -65,31 +65,29 @@ impl Protocol for Blocks {
             }
             reason => return Err(llm_wire::stopped(Fault::Final, reason)),
         }
-        let (mut reply, mut signed) =
-            (Reply { usage: self.usage(), ..Reply::default() }, Vec::new());
-        for block in self.blocks.into_values().map(Value::Object) {
-            match text(&block["type"]) {
-                "text" => reply.content += text(&block["text"]),
-                "thinking" | "redacted_thinking" => {
-                    reply.reasoning += text(&block["thinking"]);
-                    signed.push(block);
-                }
-                "tool_use" => {
-                    let streamed =
-                        Some(text(&block["partial_json"])).filter(|json| !json.is_empty());
-                    reply.tool_calls.push(Invocation {
-                        id: text(&block["id"]).into(),
-                        name: text(&block["name"]).into(),
-                        arguments: streamed
-                            .map_or_else(|| block["input"].to_string(), str::to_owned),
-                    });
-                }
-                _ => {}
-            }
+        let usage = self.usage();
+        let blocks = self.blocks.into_values().filter_map(|block| convert(block.into(), model));
+        Ok(Reply { content: Content(blocks.collect()), usage, ..Reply::default() })
+    }
+}
+
+/// Converts a finished block of the API to a block of the log. Unknown kinds are left out.
+fn convert(block: Value, model: &str) -> Option<Block> {
+    match text(&block["type"]) {
+        "text" => Content::from(text(&block["text"])).0.pop(),
+        "thinking" | "redacted_thinking" => Some(Block::Reasoning {
+            text: text(&block["thinking"]).into(),
+            signed: Some(Opaque { from: crate::origin(model), data: json!([block]) }),
+        }),
+        "tool_use" => {
+            let streamed = Some(text(&block["partial_json"])).filter(|json| !json.is_empty());
+            Some(Block::ToolCall(Invocation {
+                id: text(&block["id"]).into(),
+                name: text(&block["name"]).into(),
+                arguments: streamed.map_or_else(|| block["input"].to_string(), str::to_owned),
+            }))
         }
-        reply.opaque = (!signed.is_empty())
-            .then(|| Opaque { from: crate::origin(model), data: json!(signed) });
-        Ok(reply)
+        _ => None,
     }
 }
 

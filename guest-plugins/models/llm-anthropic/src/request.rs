@@ -4,22 +4,36 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cordis_sdk::{
     Result, Value,
-    harness::{Header, Invocation, Message, Reply, ToolSchema},
+    harness::{self, Content, Header, Invocation, Message, ToolSchema},
     json,
 };
-use llm_wire::Config;
+use llm_wire::{Config, text_of};
 use serde::Serialize;
-use serde_json::{Map, value::RawValue};
+use serde_json::{
+    Map,
+    value::{RawValue, to_raw_value},
+};
 
+/// The body of a request. Each tool and each block is encoded once, when it is added.
 #[derive(Serialize)]
-struct Body<'a> {
+pub struct Encoder {
     #[serde(flatten)]
     fields: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    system: &'a str,
-    messages: [(); 0],
+    tools: Vec<Box<RawValue>>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    system: String,
+    messages: Vec<Sent>,
+    #[serde(skip)]
+    origin: String,
+    #[serde(skip)]
+    ids: Ids,
+}
+
+#[derive(Serialize)]
+struct Sent {
+    role: &'static str,
+    content: Vec<Box<RawValue>>,
 }
 
 #[derive(Serialize)]
@@ -33,7 +47,7 @@ struct Tool<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block<'a> {
     Text {
-        text: &'a str,
+        text: String,
     },
     ToolUse {
         id: String,
@@ -42,19 +56,11 @@ enum Block<'a> {
     },
     ToolResult {
         tool_use_id: String,
-        content: &'a str,
+        content: String,
         is_error: bool,
     },
     #[serde(untagged)]
     Signed(&'a Value),
-}
-
-pub struct Encoder {
-    /// The body so far. The last message's content list is left open, so that blocks can be added.
-    json: Vec<u8>,
-    role: Option<&'static str>,
-    origin: String,
-    ids: Ids,
 }
 
 impl llm_wire::Encoder for Encoder {
@@ -67,18 +73,28 @@ impl llm_wire::Encoder for Encoder {
             "max_tokens": config.max_output(),
             "cache_control": { "type": "ephemeral" },
         });
-        let (fields, tools) = (config.fields(usual), header.tools.iter().map(tool).collect());
-        let json =
-            llm_wire::open_body(&Body { fields, tools, system: &header.system, messages: [] })?;
-        Ok(Self { json, role: None, origin: crate::origin(&header.model), ids: Ids::default() })
+        let tools = header.tools.iter().map(|schema| to_raw_value(&tool(schema)));
+        Ok(Self {
+            fields: config.fields(usual),
+            tools: tools.collect::<Result<_, _>>()?,
+            system: header.system.clone(),
+            messages: Vec::new(),
+            origin: crate::origin(&header.model),
+            ids: Ids::default(),
+        })
     }
 
     fn push(&mut self, message: &Message) -> Result<()> {
         let (role, content) = match message {
-            Message::User(said) => ("user", text(&said.content).collect()),
-            Message::Assistant(reply) => ("assistant", blocks(reply, &self.origin, &mut self.ids)?),
+            Message::User(message) => {
+                ("user", text(text_of(&message.content)).into_iter().collect())
+            }
+            Message::Assistant(reply) => {
+                ("assistant", blocks(&reply.content, &self.origin, &mut self.ids)?)
+            }
             Message::Tool(outcome) => {
-                let (tool_use_id, content) = (self.ids.of_result(&outcome.id), &outcome.content);
+                let (tool_use_id, content) =
+                    (self.ids.of_result(&outcome.id), text_of(&outcome.content));
                 (
                     "user",
                     vec![Block::ToolResult { tool_use_id, content, is_error: outcome.is_error }],
@@ -87,15 +103,17 @@ impl llm_wire::Encoder for Encoder {
         };
         // Merge consecutive messages with the same role, because the API requires all tool results
         // for a reply to be in the single message that follows it.
-        if !content.is_empty() && self.role != Some(role) {
-            let close = if self.role.replace(role).is_some() { "]}," } else { "" };
-            self.json.extend(format!(r#"{close}{{"role":"{role}","content":["#).bytes());
+        let content = content.iter().map(to_raw_value).collect::<Result<Vec<_>, _>>()?;
+        match self.messages.last_mut() {
+            _ if content.is_empty() => {}
+            Some(last) if last.role == role => last.content.extend(content),
+            _ => self.messages.push(Sent { role, content }),
         }
-        content.iter().try_for_each(|block| llm_wire::append(&mut self.json, block))
+        Ok(())
     }
 
-    fn body(&self) -> Vec<u8> {
-        [&self.json[..], if self.role.is_some() { b"]}]}" } else { b"]}" }].concat()
+    fn body(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
     }
 }
 
@@ -104,17 +122,25 @@ fn tool(ToolSchema { name, description, parameters }: &ToolSchema) -> Tool<'_> {
 }
 
 /// Returns a text block, or nothing if `text` is blank, because the API rejects blank blocks.
-fn text(text: &str) -> impl Iterator<Item = Block<'_>> {
-    (!text.trim().is_empty()).then_some(Block::Text { text }).into_iter()
+fn text<'a>(text: String) -> Option<Block<'a>> {
+    (!text.trim().is_empty()).then_some(Block::Text { text })
 }
 
-fn blocks<'a>(reply: &'a Reply, origin: &str, ids: &mut Ids) -> Result<Vec<Block<'a>>> {
-    let own = reply.opaque.iter().filter(|opaque| opaque.from == origin);
-    let signed = own.filter_map(|opaque| opaque.data.as_array()).flatten().map(Block::Signed);
-    let mut blocks: Vec<Block> = signed.chain(text(&reply.content)).collect();
-    for Invocation { id, name, arguments } in &reply.tool_calls {
-        let input = serde_json::from_str(llm_wire::object_or_empty(arguments))?;
-        blocks.push(Block::ToolUse { id: ids.of_call(id), name, input });
+/// Converts a reply's blocks, in their order. Only reasoning that this model signed is sent back.
+fn blocks<'a>(reply: &'a Content, origin: &str, ids: &mut Ids) -> Result<Vec<Block<'a>>> {
+    let mut blocks = Vec::new();
+    for block in &reply.0 {
+        match block {
+            harness::Block::Text { text: own } => blocks.extend(text(own.clone())),
+            harness::Block::Reasoning { signed: Some(signed), .. } if signed.from == origin => {
+                blocks.extend(signed.data.as_array().into_iter().flatten().map(Block::Signed));
+            }
+            harness::Block::ToolCall(Invocation { id, name, arguments }) => {
+                let input = serde_json::from_str(llm_wire::object_or_empty(arguments))?;
+                blocks.push(Block::ToolUse { id: ids.of_call(id), name, input });
+            }
+            harness::Block::Reasoning { .. } | harness::Block::Image(_) => {}
+        }
     }
     Ok(blocks)
 }

@@ -2,7 +2,7 @@
 
 use cordis_sdk::{
     Callback, Result, Value, callback, fail,
-    harness::{Chunk, Invocation, Message, Reply, Request, Said, llm_registry},
+    harness::{Chunk, Content, Invocation, Message, Reply, Request, UserMessage, llm_registry},
     json, scope,
 };
 use schemars::JsonSchema;
@@ -54,7 +54,7 @@ async fn reply(script: &[Step], messages: &[Message], on_chunk: Option<Callback>
     let this_turn = messages
         .iter()
         .rev()
-        .take_while(|message| !matches!(message, Message::User(Said { source: None, .. })));
+        .take_while(|message| !matches!(message, Message::User(UserMessage { source: None, .. })));
     let replies = this_turn.filter(|message| matches!(message, Message::Assistant(_))).count();
     let Some(step) = script.get(replies) else { fail!("the script has no step {}", replies + 1) };
     if let Some(on_chunk) = on_chunk {
@@ -67,9 +67,7 @@ async fn reply(script: &[Step], messages: &[Message], on_chunk: Option<Callback>
         name,
         arguments: step.arguments.as_ref().map_or_else(|| "{}".into(), Value::to_string),
     });
-    Ok(Reply {
-        content: step.say.clone(),
-        tool_calls: call.into_iter().collect(),
-        ..Reply::default()
-    })
+    let content =
+        Content::of_reply(String::new(), None, step.say.clone(), call.into_iter().collect());
+    Ok(Reply { content, ..Reply::default() })
 }

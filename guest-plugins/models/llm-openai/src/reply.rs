@@ -2,13 +2,16 @@
 
 use cordis_sdk::{
     Value,
-    harness::{Chunk, Failure, Fault, Invocation, Opaque, Reply, Usage},
+    harness::{Chunk, Content, Failure, Fault, Invocation, Opaque, Reply, Usage},
 };
 use llm_wire::{PART_BYTES, Protocol, text, weight};
 
 #[derive(Default)]
 pub struct Completion {
-    reply: Reply,
+    text: String,
+    reasoning: String,
+    calls: Vec<Invocation>,
+    usage: Option<Usage>,
     /// The `index` of each of the reply's tool calls.
     indices: Vec<Option<u64>>,
     /// OpenRouter's signed reasoning, without which some of its models refuse a tool's result.
@@ -32,10 +35,10 @@ impl Protocol for Completion {
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         let reasonings = [&delta["reasoning_content"], &delta["reasoning"]].map(text);
         let reasoning = reasonings.into_iter().find(|text| !text.is_empty()).unwrap_or_default();
-        for content in [&mut self.reply.content, &mut chunk.content] {
+        for content in [&mut self.text, &mut chunk.content] {
             content.extend([text(&delta["content"]), text(&delta["refusal"])]);
         }
-        self.reply.reasoning += reasoning;
+        self.reasoning += reasoning;
         chunk.reasoning += reasoning;
         let parts = |key| delta[key].as_array().into_iter().flatten();
         self.part_bytes +=
@@ -50,17 +53,16 @@ impl Protocol for Completion {
         {
             let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
             let cached = cached.or(usage["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0);
-            self.reply.usage = Some(Usage { input, cached, output });
+            self.usage = Some(Usage { input, cached, output });
         }
         Ok(())
     }
 
     fn size(&self) -> usize {
-        let Reply { content, reasoning, tool_calls, .. } = &self.reply;
-        content.len()
-            + reasoning.len()
+        self.text.len()
+            + self.reasoning.len()
             + self.part_bytes
-            + (tool_calls.len() + self.details.len()) * PART_BYTES
+            + (self.calls.len() + self.details.len()) * PART_BYTES
     }
 
     /// Always false: the usage arrives after `finish_reason`, so the stream must be read to its
@@ -79,9 +81,10 @@ impl Protocol for Completion {
             }
             _ => {
                 let details = Some(self.details).filter(|details| !details.is_empty());
-                let opaque =
+                let signed =
                     details.map(|data| Opaque { from: crate::origin(model), data: data.into() });
-                Ok(Reply { opaque, ..self.reply })
+                let content = Content::of_reply(self.reasoning, signed, self.text, self.calls);
+                Ok(Reply { content, usage: self.usage, ..Reply::default() })
             }
         }
     }
@@ -91,7 +94,7 @@ impl Completion {
     fn push_call(&mut self, part: &Value) {
         let (index, id, name) =
             (part["index"].as_u64(), text(&part["id"]), text(&part["function"]["name"]));
-        let calls = &mut self.reply.tool_calls;
+        let calls = &mut self.calls;
         // Some servers give every call the same index, or no index. So a delta with a name starts a
         // new call unless it repeats the previous call's id. If either id is missing, the index
         // decides.

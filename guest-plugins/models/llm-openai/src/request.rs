@@ -2,21 +2,27 @@
 
 use cordis_sdk::{
     Result, Value,
-    harness::{Header, Invocation, Message, ToolSchema},
+    harness::{Header, Invocation, Message},
     json,
 };
-use llm_wire::Config;
+use llm_wire::{Config, text_of};
 use serde::Serialize;
-use serde_json::Map;
+use serde_json::{
+    Map,
+    value::{RawValue, to_raw_value},
+};
 
+/// The body of a request. Each tool and each message is encoded once, when it is added.
 #[derive(Serialize)]
-struct Body<'a> {
+pub struct Encoder {
     #[serde(flatten)]
     fields: Map<String, Value>,
     /// Omitted when empty, because some servers reject an empty list.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Function<'a, &'a ToolSchema>>,
-    messages: [(); 0],
+    tools: Vec<Box<RawValue>>,
+    messages: Vec<Box<RawValue>>,
+    #[serde(skip)]
+    origin: String,
 }
 
 #[derive(Serialize)]
@@ -40,12 +46,12 @@ enum Sent<'a> {
         content: &'a str,
     },
     User {
-        content: &'a str,
+        content: String,
     },
     Assistant {
-        content: &'a str,
+        content: String,
         #[serde(skip_serializing_if = "Option::is_none")]
-        reasoning_content: Option<&'a str>,
+        reasoning_content: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         reasoning_details: Option<&'a Value>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -53,13 +59,8 @@ enum Sent<'a> {
     },
     Tool {
         tool_call_id: &'a str,
-        content: &'a str,
+        content: String,
     },
-}
-
-pub struct Encoder {
-    json: Vec<u8>,
-    origin: String,
 }
 
 impl llm_wire::Encoder for Encoder {
@@ -71,41 +72,46 @@ impl llm_wire::Encoder for Encoder {
             .any(|host| config.base_url.contains(host));
         let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
         let usual = json!({ "model": model, "stream": true, "stream_options": { "include_usage": true }, limit: config.max_tokens });
-        let tools = header.tools.iter().map(|function| Function { id: None, function }).collect();
-        let mut json =
-            llm_wire::open_body(&Body { fields: config.fields(usual), tools, messages: [] })?;
-        if !header.system.is_empty() {
-            llm_wire::append(&mut json, &Sent::System { content: &header.system })?;
-        }
-        Ok(Self { json, origin: crate::origin(model) })
+        let tools =
+            header.tools.iter().map(|function| to_raw_value(&Function { id: None, function }));
+        let system = Some(&header.system).filter(|system| !system.is_empty());
+        let system = system.map(|content| to_raw_value(&Sent::System { content })).transpose()?;
+        Ok(Self {
+            fields: config.fields(usual),
+            tools: tools.collect::<Result<_, _>>()?,
+            messages: system.into_iter().collect(),
+            origin: crate::origin(model),
+        })
     }
 
     fn push(&mut self, next: &Message) -> Result<()> {
-        llm_wire::append(&mut self.json, &message(next, &self.origin))
+        self.messages.push(to_raw_value(&message(next, &self.origin))?);
+        Ok(())
     }
 
-    fn body(&self) -> Vec<u8> {
-        [&self.json[..], b"]}"].concat()
+    fn body(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
     }
 }
 
 fn message<'a>(message: &'a Message, origin: &str) -> Sent<'a> {
     match message {
-        Message::User(said) => Sent::User { content: &said.content },
+        Message::User(message) => Sent::User { content: text_of(&message.content) },
         Message::Tool(outcome) => {
-            Sent::Tool { tool_call_id: &outcome.id, content: &outcome.content }
+            Sent::Tool { tool_call_id: &outcome.id, content: text_of(&outcome.content) }
         }
         Message::Assistant(reply) => {
             // DeepSeek rejects a past tool call that lacks `reasoning_content`, even if there was
             // no reasoning.
-            let required = !reply.tool_calls.is_empty() && origin.contains("deepseek");
-            let own = reply.opaque.as_ref().filter(|opaque| opaque.from == origin);
+            let tool_calls: Vec<_> = reply.content.tool_calls().map(call).collect();
+            let required = !tool_calls.is_empty() && origin.contains("deepseek");
+            let own = reply.content.signed().find(|signed| signed.from == origin);
             Sent::Assistant {
-                content: &reply.content,
-                reasoning_content: Some(&*reply.reasoning)
+                content: text_of(&reply.content),
+                reasoning_content: Some(reply.content.reasoning())
                     .filter(|text| required || !text.is_empty()),
-                reasoning_details: own.map(|opaque| &opaque.data),
-                tool_calls: reply.tool_calls.iter().map(call).collect(),
+                reasoning_details: own.map(|signed| &signed.data),
+                tool_calls,
             }
         }
     }

@@ -6,11 +6,11 @@
 use std::{cell::RefCell, collections::BTreeMap};
 
 use cordis_sdk::{
-    Error, Result, Value, context,
-    harness::{self, MODEL_NOTE, Model, note, sessions, set_note},
+    Error, Result, context,
+    harness::{self, MODEL_NOTE, Model, Request, note, sessions, set_note},
     lifecycle::{self, Binding},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     Config, SESSIONS,
@@ -181,6 +181,7 @@ async fn record(choice: &Choice) -> Result<()> {
 }
 
 async fn has_asked(session: &str) -> Result<bool> {
-    let history: Value = serde_json::from_str(&sessions::history(session.into()).await?)?;
-    Ok(!history["header"].is_null())
+    let history: Request<Option<IgnoredAny>, IgnoredAny> =
+        serde_json::from_str(&sessions::history(session.into()).await?)?;
+    Ok(history.header.is_some())
 }

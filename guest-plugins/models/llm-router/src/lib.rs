@@ -4,15 +4,22 @@
 mod choice;
 mod providers;
 
-use cordis_sdk::{Callback, Effect, Result, Scope, harness::Model, provide, text};
+use std::rc::Rc;
+
+use cordis_sdk::{
+    Callback, Effect, Result, Scope,
+    harness::{Model, Request, Response},
+    provide,
+};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use self::providers::{Provider, REGISTERED, Registered, refusal};
 
 cordis_sdk::plugin!(apply, {
     "description": "Routes requests to the registered model providers",
     "optional": [SESSIONS],
+    "extensions": { "cordis:harness/llm-deltas": "cordis:harness/llm" },
     "grants": {
         "provide": ["cordis:harness/llm", "cordis:harness/llm-registry"],
         "use": [SESSIONS],
@@ -22,6 +29,7 @@ cordis_sdk::plugin!(apply, {
     "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
 });
 provide!(llm, Router);
+provide!(llm_deltas, Router);
 provide!(llm_registry, Router);
 
 const SESSIONS: &str = "cordis:harness/sessions";
@@ -40,6 +48,7 @@ async fn apply(config: Config) -> Result<()> {
     choice::start(config)
 }
 
+/// The fields of a request's header that say where it goes.
 #[derive(Deserialize)]
 struct Address {
     #[serde(default)]
@@ -47,18 +56,32 @@ struct Address {
     model: String,
 }
 
-/// Reads the provider and model that a request is for. They are usually at the very start, so the
-/// start is tried first, to avoid parsing a request that can be megabytes long.
-fn address(request: &str) -> Result<Address> {
-    #[derive(Deserialize)]
-    struct Request {
-        header: Address,
-    }
-    let start = text::start(request, 1024).split_once(r#","system":"#);
-    let early =
-        start.and_then(|(start, _)| serde_json::from_str::<Request>(&format!("{start}}}}}")).ok());
-    let early = early.filter(|request| !request.header.provider.is_empty());
-    Ok(early.map_or_else(|| serde_json::from_str(request), Ok)?.header)
+/// A request, read only as far as routing needs.
+type Envelope = Request<Address, IgnoredAny>;
+
+/// Finds the running provider that a request is for.
+async fn route(Address { provider: id, model }: Address) -> Result<Rc<Registered>> {
+    let all = providers::visible().await?;
+    let has_model = |provider: &&Provider| provider.model().is_some_and(|own| own.name == model);
+    let named =
+        all.iter().filter(|provider| provider.entry.id == id).min_by_key(|own| !has_model(own));
+    let provider = match named {
+        None if !id.is_empty() => {
+            let cause = format!("the request is for `{id}`, which is no model's entry");
+            return Err(refusal(&cause, &all));
+        }
+        Some(named) if has_model(&named) || named.registered.is_none() => named,
+        // A listener may have changed the request's model without changing its provider.
+        _ => match choice::select(&all).await? {
+            (at, selected)
+                if selected.name == model && named.is_none_or(|_| selected.provider == id) =>
+            {
+                &all[at]
+            }
+            (at, _) => all.iter().find(has_model).or(named).unwrap_or(&all[at]),
+        },
+    };
+    provider.running(&all).cloned()
 }
 
 struct Router;
@@ -73,8 +96,8 @@ impl provide::llm_registry::Guest for Router {
     ) -> Result<Effect> {
         let label = format!("model {name}");
         let model = Model { provider: owner.id(), name, context_window, max_output };
-        REGISTERED
-            .with(|registered| registered.add(owner, &label, None, Registered { model, chat }))
+        let provider = Registered { model, chat, takes_deltas: false.into() };
+        REGISTERED.with(|registered| registered.add(owner, &label, None, provider))
     }
 }
 
@@ -104,30 +127,21 @@ impl provide::llm::Guest for Router {
     }
 
     async fn chat(request: String, on_chunk: Option<Callback>) -> Result<String> {
-        let (Address { provider: id, model }, all) =
-            (address(&request)?, providers::visible().await?);
-        let has_model =
-            |provider: &&Provider| provider.model().is_some_and(|own| own.name == model);
-        let named =
-            all.iter().filter(|provider| provider.entry.id == id).min_by_key(|own| !has_model(own));
-        let provider = match named {
-            None if !id.is_empty() => {
-                return Err(refusal(
-                    &format!("the request is for `{id}`, which is no model's entry"),
-                    &all,
-                ));
-            }
-            Some(named) if has_model(&named) || named.registered.is_none() => named,
-            // A listener may have changed the request's model without changing its provider.
-            _ => match choice::select(&all).await? {
-                (at, selected)
-                    if selected.name == model && named.is_none_or(|_| selected.provider == id) =>
-                {
-                    &all[at]
-                }
-                (at, _) => all.iter().find(has_model).or(named).unwrap_or(&all[at]),
-            },
-        };
-        provider.running(&all)?.chat.call(request, on_chunk).await
+        let Envelope { header, .. } = serde_json::from_str(&request)?;
+        route(header).await?.chat.call(request, on_chunk).await
+    }
+}
+
+impl provide::llm_deltas::Guest for Router {
+    async fn chat(request: String, on_chunk: Option<Callback>) -> Result<Option<String>> {
+        let Envelope { header, base, .. } = serde_json::from_str(&request)?;
+        let provider = route(header).await?;
+        if base.is_some() && !provider.takes_deltas.get() {
+            return Ok(None);
+        }
+        let json = provider.chat.call(request, on_chunk).await?;
+        let Some(Response { kept, .. }) = serde_json::from_str(&json)? else { return Ok(None) };
+        provider.takes_deltas.update(|known| known || kept);
+        Ok(Some(json))
     }
 }

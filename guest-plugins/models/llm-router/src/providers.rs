@@ -1,6 +1,6 @@
 //! The entries that provide a model, including those that are not running.
 
-use std::{cmp::Reverse, rc::Rc};
+use std::{cell::Cell, cmp::Reverse, rc::Rc};
 
 use cordis_sdk::{
     Callback, Error, Registry, Result, context,
@@ -12,6 +12,9 @@ use cordis_sdk::{
 pub struct Registered {
     pub model: Model,
     pub chat: Callback,
+    /// Whether the provider has said that it keeps requests. Any other would mistake the new
+    /// messages of a delta for the whole conversation.
+    pub takes_deltas: Cell<bool>,
 }
 
 thread_local! {
@@ -31,8 +34,8 @@ impl Provider {
 
     /// Returns the registered model, or fails if the entry is down. The error suggests alternatives
     /// from `all`.
-    pub fn running(&self, all: &[Self]) -> Result<&Registered> {
-        self.registered.as_deref().ok_or_else(|| {
+    pub fn running(&self, all: &[Self]) -> Result<&Rc<Registered>> {
+        self.registered.as_ref().ok_or_else(|| {
             let (id, why) = (&self.entry.id, self.entry.down.as_deref().unwrap_or_default());
             refusal(&format!("the model's entry `{id}` is not running: {why}"), all)
         })

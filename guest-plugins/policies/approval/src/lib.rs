@@ -4,13 +4,13 @@
 use std::cell::RefCell;
 
 use cordis_sdk::{
-    Result, Value,
+    Result,
     events::{self, Listen, Next, priority},
     harness::{
-        self, ApprovalPreview, ApprovalRequest, ApprovalWarning, Change, CheckedCall, Decision,
-        PreExecute, Preview, note, set_note,
+        self, ApprovalAnswer, ApprovalAsked, ApprovalDecided, ApprovalPreview, ApprovalRequest,
+        ApprovalWarning, Change, CheckedCall, Consent, Decision, LogData, PreExecute, Preview,
+        note, set_note,
     },
-    json,
     lifecycle::{self, Binding},
     on_config, paths,
 };
@@ -73,19 +73,19 @@ async fn vet(event: PreExecute, next: Next<PreExecute>) -> Result<Decision> {
     }
 }
 
+/// Logs `data` if the call is part of a conversation that has a log.
+async fn log_in(session: Option<&str>, data: &impl LogData) -> Result<()> {
+    match session {
+        Some(session) => harness::append(session, data).await,
+        None => Ok(()),
+    }
+}
+
 async fn ask(call: &CheckedCall, warning: Option<String>) -> Result<Decision> {
     let is_logged = lifecycle::provider(SESSIONS) == Binding::Up;
     let (session, root) = (harness::conversation().filter(|_| is_logged), harness::root());
-    let record = async |kind, data: Value| match &session {
-        Some(session) => harness::record(session, kind, &data).await,
-        None => Ok(()),
-    };
-    let decided = async |answer: &str, approved: bool| {
-        record(
-            "approval/decision",
-            json!({ "id": call.id, "approved": approved, "answer": answer }),
-        )
-        .await
+    let decided = async |answer, approved| {
+        log_in(session.as_deref(), &ApprovalDecided { id: call.id.clone(), approved, answer }).await
     };
     // The key includes the conversation's id, so that a fork does not inherit "always" answers.
     let always = root.clone().filter(|_| is_logged && warning.is_none());
@@ -93,7 +93,7 @@ async fn ask(call: &CheckedCall, warning: Option<String>) -> Result<Decision> {
     if let Some((key, root)) = &always
         && note(root, key).await?
     {
-        return decided("remembered", true).await.map(|()| Decision::Allow);
+        return decided(ApprovalAnswer::Remembered, true).await.map(|()| Decision::Allow);
     }
 
     let change = match events::serial(&ApprovalPreview { call: call.clone() }).await? {
@@ -104,16 +104,17 @@ async fn ask(call: &CheckedCall, warning: Option<String>) -> Result<Decision> {
         }
         None => None,
     };
-    record("approval/request", json!({ "id": call.id, "name": call.name })).await?;
+    log_in(session.as_deref(), &ApprovalAsked { id: call.id.clone(), name: call.name.clone() })
+        .await?;
     let request = ApprovalRequest { session: root, call: call.clone(), warning, change };
     let (answer, refusal) = match events::serial(&request).await? {
-        Some(answer) if answer == true => ("yes", None),
-        Some(answer) if answer == "always" => ("always", None),
-        Some(_) => ("no", Some("the user did not approve this call")),
-        None => ("none", Some("this call needs approval, and nobody answered")),
+        Some(Consent::Yes) => (ApprovalAnswer::Yes, None),
+        Some(Consent::Always) => (ApprovalAnswer::Always, None),
+        Some(Consent::No) => (ApprovalAnswer::No, Some("the user did not approve this call")),
+        None => (ApprovalAnswer::None, Some("this call needs approval, and nobody answered")),
     };
     decided(answer, refusal.is_none()).await?;
-    if let Some((key, root)) = always.filter(|_| answer == "always") {
+    if let Some((key, root)) = always.filter(|_| answer == ApprovalAnswer::Always) {
         set_note(&root, &key, &true).await?;
     }
     Ok(refusal.map_or(Decision::Allow, |reason| Decision::Deny { reason: reason.into() }))

@@ -3,7 +3,7 @@
 
 use cordis_sdk::{
     Result, Value, events,
-    harness::{CheckedCall, Finished, PerConversation, PreStep, Said},
+    harness::{CheckedCall, Finished, PerConversation, PreStep, UserMessage},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,13 +54,13 @@ async fn apply(Config { remind_at, stop_at, except }: Config) -> Result<()> {
     })?;
     events::intercept(async move |mut step: PreStep, next| {
         events::flush().await;
-        let user_spoke = step.messages.iter().any(|said| said.source.is_none());
+        let user_spoke = step.messages.iter().any(|message| message.source.is_none());
         match streaks.with(|streak| streak.advance(user_spoke)) {
             Some((name, times)) if times >= stop_at => {
                 step.reject = Some(format!("the model made the same `{name}` call {times} times in a row"));
                 return Ok(step);
             }
-            Some((name, times)) if times == remind_at => step.messages.push(Said::by(
+            Some((name, times)) if times == remind_at => step.messages.push(UserMessage::by(
                 "repeat-guard",
                 format!(
                     "Reminder: you have repeated the same `{name}` call {times} times. Use what it \

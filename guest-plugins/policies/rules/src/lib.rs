@@ -6,7 +6,7 @@ use cordis_sdk::{
     Error, Result,
     events::{self, Listen, priority},
     fs,
-    harness::{AgentRequest, ApprovalRequest, CheckedCall, Decision, PreExecute},
+    harness::{AgentRequest, ApprovalRequest, CheckedCall, Consent, Decision, PreExecute},
     paths,
 };
 use rule_matcher::{Call, Rule};
@@ -58,11 +58,12 @@ async fn apply(Config { deny, allow }: Config) -> Result<()> {
     })?;
     // Answer before any front end does, so that the user is not asked about an allowed call.
     let early = Listen { priority: priority::POLICY, ..Listen::default() };
-    early.answer(async move |ApprovalRequest { call, warning, .. }| {
+    early.answer(async move |request: ApprovalRequest| {
         let workspace = fs::workspace();
-        let call = resolved(&call, &workspace, &allow).await;
-        let allowed = warning.is_none() && allow.iter().any(|rule| rule.covers(&call));
-        Ok(allowed.then_some(true.into()))
+        let call = resolved(&request.call, &workspace, &allow).await;
+        let allowed =
+            request.allows_blanket_approval() && allow.iter().any(|rule| rule.covers(&call));
+        Ok(allowed.then_some(Consent::Yes))
     })?;
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::{cell::RefCell, collections::BTreeMap, pin::pin, rc::Rc};
 
 use cordis_sdk::{
     NoConfig, Offer, Result, clock, events, fail,
-    harness::{self, PreStep, Said, SessionClosed, ShellRequest},
+    harness::{self, PreStep, SessionClosed, ShellRequest, UserMessage},
     provide, spawn, tool,
 };
 use futures::{
@@ -73,7 +73,7 @@ async fn apply(_: NoConfig) -> Result<()> {
     events::intercept(async |mut step: PreStep, next| {
         let ended =
             own(|jobs| jobs.values().filter_map(|job| job.news(&step.session)).collect::<Vec<_>>());
-        step.messages.extend(ended.into_iter().map(|news| Said::by("jobs", news)));
+        step.messages.extend(ended.into_iter().map(|news| UserMessage::by("jobs", news)));
         next.run(&step).await
     })?;
     Offer::SAFE.tool("job_output", "Read what a background job has printed.", output).await?;

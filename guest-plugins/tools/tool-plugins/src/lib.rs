@@ -8,7 +8,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use cordis_sdk::{
     Error, NoConfig, Offer, Result, events,
-    harness::{self, PreStep, Said, SessionClosed},
+    harness::{self, PreStep, SessionClosed, UserMessage},
     provide, spawn, tool,
 };
 use schemars::JsonSchema;
@@ -64,7 +64,8 @@ async fn apply(_: NoConfig) -> Result<()> {
             && !MOUNTS.with_borrow(|all| all.contains_key(&step.session))
         {
             let failures = own()?.restore().await?;
-            step.messages.extend(failures.into_iter().map(|failure| Said::by("plugins", failure)));
+            step.messages
+                .extend(failures.into_iter().map(|failure| UserMessage::by("plugins", failure)));
         }
         next.run(&step).await
     })?;

@@ -53,9 +53,10 @@ pub async fn find(session: Option<String>, name: &str) -> Result<Script> {
         let found = Rc::new(RefCell::new(None));
         let (last, wanted) = (found.clone(), key(name));
         let each = callback(async move |events: Vec<LogEvent>, _| {
-            for event in events.iter().filter(|event| event.kind == "session/note") {
-                if let Ok(Note { key, value: Some(script) }) = event.data()
+            for event in events.iter().filter(|event| event.is::<Note>()) {
+                if let Ok(Note { key, value }) = event.data()
                     && key == wanted
+                    && let Ok(Some(script)) = serde_json::from_str(value.get())
                 {
                     last.replace(Some(script));
                 }

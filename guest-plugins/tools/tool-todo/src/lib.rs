@@ -2,11 +2,11 @@
 
 use cordis_sdk::{
     NoConfig, Result,
-    harness::{self, record},
+    harness::{self, Todo, TodoStatus, Todos, append},
     tool,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 cordis_sdk::plugin!(apply, {
     "description": "Lets the model keep a to-do list",
@@ -14,18 +14,18 @@ cordis_sdk::plugin!(apply, {
     "limits": { "calls": 4096 },
 });
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct List {
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
     todos: Vec<Item>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 struct Item {
     content: String,
     status: Status,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Status {
     Pending,
@@ -37,14 +37,26 @@ async fn apply(_: NoConfig) -> Result<()> {
     tool("todo_write", "Replace your to-do list, for a task of many steps.", write).await.map(drop)
 }
 
-async fn write(list: List) -> Result<String> {
-    if let Some(session) = harness::conversation() {
-        record(&session, "todo/write", &list).await?;
+impl From<Item> for Todo {
+    fn from(Item { content, status }: Item) -> Self {
+        let status = match status {
+            Status::Pending => TodoStatus::Pending,
+            Status::InProgress => TodoStatus::InProgress,
+            Status::Completed => TodoStatus::Completed,
+        };
+        Self { content, status }
     }
-    let line = |Item { content, status }: &Item| match status {
-        Status::Pending => format!("[ ] {content}\n"),
-        Status::InProgress => format!("[>] {content}\n"),
-        Status::Completed => format!("[x] {content}\n"),
+}
+
+async fn write(Arguments { todos }: Arguments) -> Result<String> {
+    let list = Todos { todos: todos.into_iter().map(Todo::from).collect() };
+    if let Some(session) = harness::conversation() {
+        append(&session, &list).await?;
+    }
+    let line = |Todo { content, status }: &Todo| match status {
+        TodoStatus::Pending => format!("[ ] {content}\n"),
+        TodoStatus::InProgress => format!("[>] {content}\n"),
+        TodoStatus::Completed => format!("[x] {content}\n"),
     };
     Ok(if list.todos.is_empty() {
         "The list is empty.".into()

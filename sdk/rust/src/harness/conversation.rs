@@ -2,11 +2,11 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
-use super::SessionClosed;
+use super::{SessionClosed, realm};
 use crate::{Result, context, events};
 
 /// What a preset's realm is called, before the preset's name.
-pub const PRESET_REALM: &str = "preset/";
+pub const PRESET_REALM: &str = realm::PRESET;
 /// The key of the note that names a conversation's preset.
 pub const PRESET_NOTE: &str = "preset";
 /// The key of the note that names the model which the user chose for a conversation.
@@ -15,7 +15,7 @@ pub const MODEL_NOTE: &str = "model";
 /// The conversations that the call being served is part of: the user's first, then each subagent.
 /// They are its realms that have no `/` in their names.
 pub fn lineage() -> Vec<String> {
-    context::realms().into_iter().filter(|realm| !realm.contains('/')).collect()
+    context::realms().into_iter().filter(|name| realm::is_conversation(name)).collect()
 }
 
 /// The conversation whose turn is running. There is none under `runtime tool`.

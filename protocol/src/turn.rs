@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Fault, Header, Reply, Said, llm, record};
-use crate::{Callback, Error, Result, clock, events};
+use crate::{Failure, Fault, Header, UserMessage};
 
 /// `agent/pre-step`, a waterfall over what a step adds to the conversation.
 #[derive(Serialize, Deserialize)]
@@ -15,10 +14,18 @@ pub struct PreStep {
     /// From 1 in each turn.
     pub step: u32,
     /// Each is logged as a `user/message`.
-    pub messages: Vec<Said>,
+    pub messages: Vec<UserMessage>,
     /// Ends the turn for this reason, with no step and none of the messages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reject: Option<String>,
+}
+
+/// `agent/workspace`, a parallel event before each step of a conversation that has a workspace of
+/// its own. A plugin that adds to the prompt from the workspace's files does so now.
+#[derive(Serialize, Deserialize)]
+pub struct InWorkspace {
+    /// The realm of the calls that work there.
+    pub realm: String,
 }
 
 /// `agent/request`, a waterfall over the header of each request, before it is logged.
@@ -53,7 +60,7 @@ pub struct RequestError {
 }
 
 /// The answer to [`RequestError`], and the data of `request/retry`.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Retry {
     /// How long to wait first.
@@ -62,25 +69,6 @@ pub struct Retry {
     /// What to tell the user.
     #[serde(default)]
     pub note: String,
-}
-
-impl RequestError {
-    /// Logs the failure, and asks whether to try again. If so it returns when that is due, with
-    /// the `earlier` of the next failure.
-    pub async fn recover(mut self) -> Result<Vec<Fault>> {
-        record(&self.session, "request/error", &self.error).await?;
-        let retry = events::serial(&self).await?.ok_or(Error::Failed(self.error.message))?;
-        record(&self.session, "request/retry", &retry).await?;
-        clock::sleep(retry.delay_ms).await?;
-        self.earlier.push(self.error.code);
-        Ok(self.earlier)
-    }
-}
-
-/// [`llm::chat`], with the failure of the model apart from that of the call.
-pub async fn chat(request: String, on_chunk: Option<Callback>) -> Result<Result<Reply, Failure>> {
-    let mut reply: Reply = serde_json::from_str(&llm::chat(request, on_chunk).await?)?;
-    Ok(reply.error.take().map_or(Ok(reply), Err))
 }
 
 /// `agent/turn-stopping`, a serial event. With no answer the turn is complete.
@@ -99,5 +87,5 @@ pub struct TurnStopping {
 #[serde(default)]
 pub struct GoOn {
     /// What that step starts with.
-    pub messages: Vec<Said>,
+    pub messages: Vec<UserMessage>,
 }

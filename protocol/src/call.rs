@@ -1,0 +1,105 @@
+//! The events of a tool call.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A call whose arguments have been checked. These are the ones that the tool's body gets.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CheckedCall {
+    /// Ties the call to its result.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    /// An object.
+    pub arguments: Value,
+}
+
+/// `tools/pre-execute`, a frozen waterfall. The body runs only if the chain reaches its end.
+#[derive(Serialize, Deserialize)]
+pub struct PreExecute {
+    /// What is about to run.
+    pub call: CheckedCall,
+}
+
+/// The answer to [`PreExecute`].
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "lowercase")]
+pub enum Decision {
+    /// What the end of the chain returns.
+    Allow,
+    /// The call is not allowed.
+    Deny {
+        /// What the model is told.
+        reason: String,
+    },
+    /// The call could not work as it is.
+    Fail {
+        /// What the model is told.
+        reason: String,
+    },
+}
+
+/// `tools/execute`, a frozen waterfall around a tool's body.
+#[derive(Serialize, Deserialize)]
+pub struct Execute {
+    /// What is running.
+    pub call: CheckedCall,
+}
+
+/// The answer to [`Execute`].
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Output {
+    /// What the body returned.
+    pub content: String,
+    /// Whether it failed.
+    #[serde(default)]
+    pub is_error: bool,
+}
+
+/// `tools/post-execute`, a waterfall over the result of each body that ran.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PostExecute {
+    /// What ran.
+    pub call: CheckedCall,
+    /// What the model will be told.
+    pub content: String,
+    /// Whether the body failed.
+    pub is_error: bool,
+}
+
+/// `tools/result`, emitted for every call, whether or not it ran.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finished {
+    /// What was asked for. Arguments that are not JSON are here as a string.
+    pub call: CheckedCall,
+    /// What the model is told.
+    pub content: String,
+    /// Whether the call failed or was denied.
+    pub is_error: bool,
+}
+
+/// `tools/changed`, emitted after tools have come or gone.
+#[derive(Serialize, Deserialize)]
+pub struct ToolsChanged {}
+
+/// `tools/wanted`, a parallel event. A plugin whose tools are still on their way holds it up.
+#[derive(Serialize, Deserialize)]
+pub struct ToolsWanted {
+    /// A tool that was called and is not there. With none, all are about to be listed.
+    pub name: Option<String>,
+}
+
+/// How far a call has come. `tools.execute` reports this to its `pace` callback.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// The entry with this id has denied the call.
+    Denied(String),
+    /// The policies have allowed the call, and its body is about to run.
+    Run,
+    /// The body has ended or will not run, and the result is about to be returned.
+    Finish,
+}
