@@ -16,9 +16,10 @@ use std::{
 };
 
 use anyhow::Result;
+pub use cordis_bridges::harness;
 use cordis_bridges::terminal::Console;
 use cordis_host::capabilities::{Home, Machine};
-pub use cordis_host::{Loaded, Service, Spawned, Val, capabilities, kernel, loader, wasm};
+pub use cordis_host::{Loaded, Service, Spawned, Val, bindgen, capabilities, kernel, loader, wasm};
 
 pub use self::catalog::DEFAULT_CONFIG;
 

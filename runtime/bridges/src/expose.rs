@@ -6,16 +6,15 @@ use std::sync::Arc;
 use cordis_host::{Val, loader::Exposer};
 use futures::future::BoxFuture;
 use heck::ToSnakeCase;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use cordis_host::wasm::{Argument, Export, Service, json};
+use crate::harness::{Tool, tool_registry};
+use cordis_host::wasm::{Export, json, native::Borrowed};
 use cordis_kernel::{Call, Callback, Entered, Error, Exports, Json, Plugin, Result};
-
-pub const REGISTRY: Service = Service("cordis:harness/tool-registry");
 
 /// Makes a tool of each function that a component exports.
 pub const TOOL_EXPOSER: Exposer = Exposer {
-    service: REGISTRY.0,
+    service: tool_registry::NAME,
     wrap: |plugin, functions| Arc::new(Exposed { plugin, functions }),
 };
 
@@ -29,7 +28,7 @@ impl Plugin for Exposed {
     fn start(&self, call: Call) -> BoxFuture<'_, Result<Exports>> {
         Box::pin(async move {
             let exports = self.plugin.start(call.clone()).await?;
-            if call.scope().provider(|import| import.name == REGISTRY.0).is_some() {
+            if call.scope().provider(|import| import.name == tool_registry::NAME).is_some() {
                 for function in &self.functions {
                     // One function that cannot be a tool is no reason to lose the others.
                     if let Err(why) = self.register(&call, function).await {
@@ -56,15 +55,18 @@ impl Exposed {
         let description = docs
             .clone()
             .unwrap_or_else(|| format!("Calls `{name}` of the plugin `{}`.", call.scope().id()));
-        let tool = json!({ "name": tool, "description": description, "parameters": parameters.to_string(), "safe": false });
+        let tool = Tool {
+            name: tool,
+            description,
+            parameters: parameters.to_string(),
+            safe: false,
+            realm: None,
+        };
         let function = Arc::new(function.clone());
         let body = Callback::new(call.scope().clone(), move |call, input| {
             run(function.clone(), call, input)
         });
-        REGISTRY
-            .register(call, "register", [Argument::Scope, tool.into(), Argument::Callback(body)])
-            .await
-            .map(drop)
+        tool_registry::register(call, Borrowed(call.scope().clone()), tool, body).await.map(drop)
     }
 }
 

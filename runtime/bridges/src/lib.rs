@@ -5,12 +5,12 @@
 //! The servers inject no services. They look up the provider on each call instead, so reloading the
 //! agent does not restart them or drop their connections.
 
-mod approvals;
+pub mod client;
 pub mod expose;
+pub mod harness;
 mod local_server;
 mod mcp;
 pub mod terminal;
-mod tools;
 mod web;
 
 use cordis_host::loader::Native;

@@ -9,18 +9,16 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use futures::{FutureExt, future::ready};
+use futures::future::ready;
 use serde_json::Value;
 use wasmtime::component::Val;
 
 use crate::{
     capabilities::{Home, Machine, terminal::Headless},
     loader::{Base, Catalog, Loader, Mounted, Sources},
-    wasm::{self, Arguments, NativeFunction},
+    wasm::{self, Arguments, native::Service},
 };
-use cordis_kernel::{
-    self as kernel, Authority, Bounds, Call, Entered, Interface, Kernel, Node, Spec,
-};
+use cordis_kernel::{self as kernel, Authority, Bounds, Call, Entered, Kernel, Node, Spec};
 
 /// A running tree of plugins. It must be used inside a tokio runtime.
 ///
@@ -154,11 +152,8 @@ impl Runtime {
 
     /// Provides a service from native code. A plugin needs the `use` grant to import it.
     pub async fn provide(&self, id: &str, service: Service) -> Result<()> {
-        let mut interface = Interface::named(&service.name)?;
-        interface.functions = Arc::new(
-            service.functions.iter().map(|(name, _)| (name.clone(), String::new())).collect(),
-        );
-        let plugin = Arc::new(wasm::native_exports(&interface, service.functions));
+        let interface = service.interface()?;
+        let plugin = Arc::new(Service::exports([service])?);
         let authority = Authority {
             privileged: true,
             provides: vec![interface.name.clone()],
@@ -175,6 +170,12 @@ impl Runtime {
     /// Returns every enabled entry, with its state, services, listeners and effects.
     pub fn graph(&self) -> Vec<Node> {
         self.kernel.graph()
+    }
+
+    /// Begins a call from outside the tree. Pass it to the functions that [`bindgen!`](crate::bindgen)
+    /// generates, as in `counter::add(&runtime.caller(), 1)`.
+    pub fn caller(&self) -> Entered {
+        self.kernel.embedder_call()
     }
 
     /// Begins a call from which to dispatch events, as in `runtime.events().emit(name, payload)`.
@@ -219,35 +220,5 @@ impl Spawned {
     /// all of its effects have been undone.
     pub async fn dispose(self) {
         self.kernel.unmount(&self.spec).await;
-    }
-}
-
-/// A service that native code provides.
-pub struct Service {
-    name: String,
-    functions: Vec<(String, NativeFunction)>,
-}
-
-impl Service {
-    /// Creates a service with no functions. `name` is the name of the WIT interface, including its
-    /// version, as in `example:counter/store@1.0.0`.
-    pub fn new(name: &str) -> Self {
-        Self { name: name.into(), functions: Vec::new() }
-    }
-
-    /// Adds a function to the service. `body` receives the call's arguments and returns the result,
-    /// or `None` if the function has no result. Types are not checked in advance: a result that
-    /// does not match the WIT definition traps the calling plugin.
-    #[must_use]
-    pub fn function<F>(
-        mut self,
-        name: &str,
-        body: impl Fn(Vec<Val>) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = kernel::Result<Option<Val>>> + Send + 'static,
-    {
-        self.functions.push((name.into(), Box::new(move |arguments| body(arguments).boxed())));
-        self
     }
 }

@@ -15,4 +15,7 @@ pub mod wasm;
 pub use cordis_kernel as kernel;
 pub use wasmtime::component::Val;
 
-pub use self::embed::{Loaded, Runtime, Service, Spawned};
+pub use self::{
+    embed::{Loaded, Runtime, Spawned},
+    wasm::native::Service,
+};

@@ -3,7 +3,7 @@
 
 use crate::catalog::DEFAULT_CONFIG;
 use crate::cli::Process;
-use cordis_bridges::expose::REGISTRY;
+use cordis_bridges::harness::{scripts, tool_registry};
 use cordis_host::capabilities::terminal::Terminal;
 use std::{
     fs::{self, File},
@@ -23,11 +23,8 @@ use super::{
 use cordis_host::{
     capabilities::{folder::resolve, terminal::is_yes},
     loader::{Base, CONFIG, Inspected, Sources},
-    wasm::Service,
 };
 use cordis_kernel::Kernel;
-
-const SCRIPTS: Service = Service("cordis:harness/scripts");
 
 pub(super) async fn add(
     file: &Path,
@@ -59,17 +56,16 @@ fn requested(plugin: &Inspected) -> Map<String, Value> {
     let mut grants = plugin.manifest.grants.clone();
     // It would not show what it grants.
     grants.shift_remove("like");
-    let imports = plugin
-        .code
-        .imports
-        .iter()
-        .map(|import| &import.name)
-        .filter(|name| !plugin.manifest.if_granted.contains(name));
+    let imports = plugin.code.imports.iter().map(|import| &import.name);
+    let imports = imports.filter(|name| !plugin.manifest.if_granted.contains(name));
     let exports = plugin.code.exports.iter().map(|export| &export.name);
+    let needs_grant = |name: &&String| {
+        name.starts_with("cordis:") && !plugin.manifest.extensions.contains_key(*name)
+    };
     for (key, services) in [("use", imports.collect::<Vec<_>>()), ("provide", exports.collect())] {
         for service in services
             .into_iter()
-            .filter(|name| name.starts_with("cordis:") && (key == "provide" || *name != REGISTRY.0))
+            .filter(|name| needs_grant(name) && (key == "provide" || *name != tool_registry::NAME))
         {
             if let Value::Array(named) = grants.entry(key).or_insert(json!([]))
                 && !named.contains(&json!(service))
@@ -95,7 +91,7 @@ pub(super) async fn save(
     ensure!(Path::new(name).file_name() == Some(name.as_ref()), "`{name}` is not a plugin's name");
     let mut found = String::new();
     let find = async |kernel: &Kernel| {
-        found = SCRIPTS.call(&kernel.embedder_call(), "find", [from.into(), name.into()]).await?;
+        found = scripts::find(&kernel.embedder_call(), from, name.into()).await?;
         Ok(0)
     };
     let sources =

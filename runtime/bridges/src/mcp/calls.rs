@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer,
@@ -13,14 +13,14 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::Value;
-use tokio::{sync::mpsc, time::sleep};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::elicit;
 use crate::{
-    approvals::{Approvals, Asked},
+    client::{Asked, Client, Progress, Request},
+    harness::ToolResult,
     local_server,
-    tools::{self, Outcome},
 };
 use cordis_kernel::{self as kernel, Error, Scope};
 
@@ -30,8 +30,7 @@ const CANNOT_ASK: &str = "denied: this call needs approval, and the client has n
     Allow the call with builtin:rules, or start the server with --yes";
 
 pub struct Calls {
-    approvals: Arc<Approvals>,
-    yes: bool,
+    client: Arc<Client>,
     /// The calls that are waiting for a form to be answered, by key. From protocol version
     /// 2026-07-28 on, a server cannot send requests. It returns the form with a key instead, and
     /// the client repeats the call with that key and the answer.
@@ -39,10 +38,7 @@ pub struct Calls {
 }
 
 /// A tool call in progress. Dropping this value cancels the call.
-struct Running {
-    outcome: BoxFuture<'static, kernel::Result<Outcome>>,
-    asks: mpsc::UnboundedReceiver<Asked>,
-}
+type Running = Request<ToolResult>;
 
 struct Parked {
     running: Running,
@@ -51,9 +47,8 @@ struct Parked {
 }
 
 impl Calls {
-    pub fn new(scope: &Scope, yes: bool) -> kernel::Result<Arc<Self>> {
-        let calls =
-            Arc::new(Self { approvals: Approvals::new(scope)?, yes, parked: Mutex::default() });
+    pub fn new(scope: &Scope, client: Arc<Client>) -> kernel::Result<Arc<Self>> {
+        let calls = Arc::new(Self { client, parked: Mutex::default() });
         let leaving = calls.clone();
         scope.effect("parked calls", move || leaving.parked.lock().clear()).map(|_| calls)
     }
@@ -69,12 +64,8 @@ impl Calls {
 
     fn begin(&self, request: CallToolRequestParams) -> Result<Running, ErrorData> {
         let Some(key) = request.request_state else {
-            let (client_request, asks) = self.approvals.begin("").map_err(internal)?;
             let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
-            let outcome = async move {
-                tools::execute(client_request.call(), &request.name, arguments).await
-            };
-            return Ok(Running { outcome: outcome.boxed(), asks });
+            return self.client.call_tool(request.name.into(), arguments, None).map_err(internal);
         };
         let expired =
             || ErrorData::invalid_params("this requestState is over. Call the tool anew", None);
@@ -113,29 +104,27 @@ impl Calls {
         let elicitation =
             context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
         if !elicitation.is_some_and(|elicitation| elicitation.supports_form()) {
-            let Running { outcome, asks } = running;
-            return respond(tools::unattended(outcome, asks, self.yes, CANNOT_ASK).await);
+            return respond(running.unattended(CANNOT_ASK).await);
         }
         loop {
-            let asked = tokio::select! {
-                outcome = &mut running.outcome => return respond(outcome),
-                Some(asked) = running.asks.recv() => asked,
+            let mut asked = match running.next().await {
+                Progress::Asked(asked) => asked,
+                Progress::Ended(outcome) => return respond(outcome),
             };
-            let Some(mut asked) = asked.unless(self.yes) else { continue };
             if context.protocol_version().is_some_and(|version| !version.has_initialize()) {
                 return self.park(running, asked);
             }
             let form = elicit::form(&asked.ask).map_err(internal)?;
             tokio::select! {
                 result = context.peer.create_elicitation(form) => elicit::answer(asked, result.ok()),
-                () = asked.answer.closed() => {}
+                () = asked.withdrawn() => {}
             }
         }
     }
 }
 
-fn respond(outcome: kernel::Result<Outcome>) -> Result<CallToolResponse, ErrorData> {
-    let Outcome { content, is_error } = outcome.map_err(internal)?;
+fn respond(outcome: kernel::Result<ToolResult>) -> Result<CallToolResponse, ErrorData> {
+    let ToolResult { content, is_error } = outcome.map_err(internal)?;
     let result = if is_error { CallToolResult::error } else { CallToolResult::success };
     Ok(result(vec![ContentBlock::text(content)]).into())
 }

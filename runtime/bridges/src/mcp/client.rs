@@ -21,15 +21,16 @@ use super::{
     connection::{Link, PATIENCE, Target},
     remote::{self, Remote},
 };
-use crate::expose::REGISTRY;
+use crate::harness::{self, ApprovalWarning, Danger, Event, ToolsWanted, priority, tool_registry};
 use cordis_host::{
     capabilities::{Granted, blocking},
     loader::{Native, Setting},
-    wasm::Argument,
+    wasm::native::Borrowed,
 };
 use cordis_kernel::{self as kernel, Call, Callback, Effect, Entered, Error, Plugin, Scope};
 
-pub const CLIENT: Native = Native { name: "builtin:mcp-client", manifest, lasting: false, prepare };
+pub const CLIENT: Native =
+    Native { name: "builtin:mcp-client", manifest, provides: &[], lasting: false, prepare };
 
 /// The shortest and longest pause before reconnecting. The pause doubles from one to the other.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(30));
@@ -67,11 +68,11 @@ fn manifest() -> Value {
     let http = json!({ "url": "$config.url", "bearerEnv": "$config.bearerEnv", "keyHeader": "$config.keyHeader", "private": true });
     json!({
         "description": "Mounts the tools of an MCP server",
-        "inject": [REGISTRY.0],
+        "inject": [tool_registry::NAME],
         // Its listeners can be skipped while it is down, because its tools are gone then too.
         "skippable": true,
         "config": { "type": "object", "properties": properties, "additionalProperties": false },
-        "grants": { "http": [http], "listen": ["tools/wanted"], "guard": ["approval/warning"] },
+        "grants": { "http": [http], "listen": [ToolsWanted::NAME], "guard": [ApprovalWarning::NAME] },
     })
 }
 
@@ -129,29 +130,19 @@ struct Client {
 /// registry refused.
 type Mounted = BTreeMap<String, (Remote, Option<Effect>)>;
 
-#[derive(Deserialize)]
-struct Named {
-    name: Option<String>,
-}
-
 impl Client {
     fn start(scope: &Scope, entry: Arc<Entry>) -> kernel::Result<()> {
         let tried = CancellationToken::new();
         let client = Arc::new(Self { scope: scope.clone(), entry, tried, began: Instant::now() });
         let this = client.clone();
-        scope.hear("tools/wanted", 0, move |call, Named { name }| {
+        harness::listen(scope, 0, move |call, ToolsWanted { name }| {
             this.clone().hold_up(call, name)
         })?;
         if client.entry.config.approval {
-            #[derive(Deserialize)]
-            struct About {
-                call: Named,
-            }
             let prefix = remote::prefix(scope.id());
             // Listen last, so that this empty warning does not hide another listener's real one.
-            scope.hear("approval/warning", i32::MIN, move |_, About { call }| {
-                let is_ours = call.name.is_some_and(|name| name.starts_with(&prefix));
-                ready(Ok(is_ours.then(|| json!({}))))
+            harness::listen(scope, priority::LAST, move |_, ApprovalWarning { call }| {
+                ready(Ok(call.name.starts_with(&prefix).then_some(Danger { warning: None })))
             })?;
         }
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
@@ -244,10 +235,8 @@ impl Client {
             let body = move |call, arguments| {
                 this.clone().call(call, link.clone(), own.clone(), arguments)
             };
-            let body = Argument::Callback(Callback::typed(&self.scope, body));
-            let effect = REGISTRY
-                .register(&call, "register", [Argument::Scope, remote.offer.clone().into(), body])
-                .await;
+            let (owner, body) = (Borrowed(self.scope.clone()), Callback::typed(&self.scope, body));
+            let effect = tool_registry::register(&call, owner, remote.offer.clone(), body).await;
             let effect =
                 effect.inspect_err(|error| self.scope.report(&format!("mounting `{name}`"), error));
             mounted.insert(name, (remote, effect.ok()));

@@ -2,13 +2,16 @@
 
 use crate::terminal::escape_invisible;
 use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::approvals::{Approval, Ask, Asked, Change, Question};
+use crate::{
+    client::{Answer, Ask, Asked},
+    harness::{ApprovalRequest, Change, Consent, Question},
+};
 
 pub fn form(ask: &Ask) -> serde_json::Result<ElicitRequestParams> {
     let (message, schema) = match ask {
-        Ask::Approval(Approval { call, warning, change, .. }) => {
+        Ask::Approval(ApprovalRequest { call, warning, change, .. }) => {
             let what = match change {
                 Some(Change { path, diff }) => format!("{}?\n{diff}", json!(path)),
                 None => format!("{}?", call.arguments),
@@ -35,12 +38,17 @@ pub fn form(ask: &Ask) -> serde_json::Result<ElicitRequestParams> {
 
 /// Answers the approval or question from the form's result. If the user did not accept the form,
 /// the approval is refused or the question is left unanswered.
-pub fn answer(Asked { ask, answer }: Asked, result: Option<ElicitResult>) {
+pub fn answer(asked: Asked, result: Option<ElicitResult>) {
     let Some(accepted) = result.filter(|result| result.action == ElicitationAction::Accept) else {
         return;
     };
-    let _ = answer.send(match ask {
-        Ask::Approval(_) => Value::Bool(true),
-        Ask::Question(_) => accepted.content.unwrap_or_default()["answer"].as_str().into(),
-    });
+    let answer = match asked.ask {
+        Ask::Approval(_) => Some(Answer::Consent(Consent::Yes)),
+        Ask::Question(_) => accepted.content.unwrap_or_default()["answer"]
+            .as_str()
+            .map(|text| Answer::Text(text.into())),
+    };
+    if let Some(answer) = answer {
+        asked.answer(answer);
+    }
 }

@@ -6,6 +6,8 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::harness;
+
 /// The longest tool name that the registry and every model accept.
 const MAX_NAME: usize = 64;
 const HASH: usize = 8;
@@ -15,7 +17,7 @@ pub struct Remote {
     /// The tool's name on the MCP server.
     pub name: String,
     /// The `tool` record to pass to the registry.
-    pub offer: Value,
+    pub offer: harness::Tool,
 }
 
 /// The prefix shared by the names of all of a server's tools. It is truncated so that it also
@@ -47,12 +49,13 @@ pub fn tools(server: &str, listed: Vec<Tool>) -> BTreeMap<String, Remote> {
         let mut schema = (*tool.input_schema).clone();
         schema.entry("type").or_insert("object".into());
         schema.entry("properties").or_insert(json!({}));
-        let offer = json!({
-            "name": name,
-            "description": tool.description.map(String::from).or(tool.title).unwrap_or_default(),
-            "parameters": Value::from(schema).to_string(),
-            "safe": tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true),
-        });
+        let offer = harness::Tool {
+            name: name.clone(),
+            description: tool.description.map(String::from).or(tool.title).unwrap_or_default(),
+            parameters: Value::from(schema).to_string(),
+            safe: tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true),
+            realm: None,
+        };
         (name, Remote { name: tool.name.into(), offer })
     };
     listed.into_iter().map(remote).collect()

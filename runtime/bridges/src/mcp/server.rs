@@ -20,15 +20,16 @@ use rmcp::{
         streamable_http_server::session::local::LocalSessionManager,
     },
 };
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::calls::{Calls, internal};
 use crate::{
+    client::Client,
+    harness::{self, ApprovalRequest, Event, Question, ToolsChanged, tools},
     local_server::{self, LocalServer},
-    tools::{self, TOOLS},
 };
 use cordis_host::{
     capabilities::Machine,
@@ -36,7 +37,8 @@ use cordis_host::{
 };
 use cordis_kernel::{self as kernel, Call, Error, Plugin, Scope};
 
-pub const SERVER: Native = Native { name: "builtin:mcp-server", manifest, lasting: true, prepare };
+pub const SERVER: Native =
+    Native { name: "builtin:mcp-server", manifest, provides: &[], lasting: true, prepare };
 
 /// How many calls from one client run at once. Further calls wait here, because in the queue of the
 /// `tools` service they would delay the calls of every other client.
@@ -54,7 +56,7 @@ fn manifest() -> Value {
         "description": "Offers the tools to MCP clients",
         "skippable": true,
         "config": local_server::Config::schema(json!({ "http": { "type": "boolean", "default": false } })),
-        "grants": { "use": [TOOLS.0], "listen": ["tools/changed"], "guard": ["approval/request", "user/question"] },
+        "grants": { "use": [tools::NAME], "listen": [ToolsChanged::NAME], "guard": [ApprovalRequest::NAME, Question::NAME] },
     })
 }
 
@@ -65,11 +67,12 @@ fn prepare(setting: Setting) -> anyhow::Result<Arc<dyn Plugin>> {
 }
 
 fn start(scope: &Scope, config: &Config, machine: &Arc<Machine>) -> kernel::Result<()> {
-    let calls = Calls::new(scope, config.common.yes)?;
+    let client = Client::new(scope, config.common.yes)?;
+    let calls = Calls::new(scope, client.clone())?;
     let shared =
-        Arc::new(Shared { scope: scope.clone(), calls, changed: watch::Sender::default() });
+        Arc::new(Shared { scope: scope.clone(), client, calls, changed: watch::Sender::default() });
     let listener = shared.clone();
-    scope.hear("tools/changed", 0, move |_, _: IgnoredAny| {
+    harness::listen(scope, 0, move |_, ToolsChanged {}| {
         listener.changed.send_replace(());
         ready(Ok(()))
     })?;
@@ -122,6 +125,7 @@ fn on_stdio(scope: &Scope, machine: &Machine, session: Session) -> kernel::Resul
 
 struct Shared {
     scope: Scope,
+    client: Arc<Client>,
     calls: Arc<Calls>,
     changed: watch::Sender<()>,
 }
@@ -159,12 +163,11 @@ impl ServerHandler for Session {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let call = self.shared.scope.begin().map_err(internal)?;
-        let describe = |tools::Tool { name, description, parameters }| {
+        let describe = |harness::Tool { name, description, parameters, .. }| {
             serde_json::from_str(&parameters)
                 .map(|schema| Tool::new(name, description, Arc::new(schema)))
         };
-        let tools = tools::list(&call).await.map_err(internal)?.into_iter().map(describe);
+        let tools = self.shared.client.tools().await.map_err(internal)?.into_iter().map(describe);
         Ok(ListToolsResult::with_all_items(tools.collect::<Result<_, _>>().map_err(internal)?))
     }
 

@@ -1,97 +1,107 @@
 //! The approvals and questions that are waiting for an answer. They stay when a client disconnects.
 
-use std::collections::BTreeMap;
-
 use axum::{Json, extract::Path, http::StatusCode};
-use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::{mpsc, watch};
 use utoipa::ToSchema;
 
 use super::{Reply, State, Web, extract::Body};
 use crate::{
-    approvals::{Approval, Ask, Asked, Question},
-    local_server::{self, Problem},
+    client,
+    harness::{self, ApprovalRequest, CheckedCall, Consent},
+    local_server::Problem,
 };
 
-#[derive(Clone, Serialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub struct Waiting {
     /// It is random, so that an answer cannot reach anything that is asked later.
     id: String,
     #[serde(flatten)]
     ask: Ask,
-    #[serde(skip)]
-    answer: mpsc::Sender<Value>,
-    #[serde(skip)]
-    since: std::time::Instant,
 }
 
-#[derive(Default)]
-pub struct PendingAsks(pub watch::Sender<BTreeMap<String, Waiting>>);
-
-/// Removes an ask from `PendingAsks` when dropped.
-struct Pin<'a>(&'a PendingAsks, String);
-
-impl Drop for Pin<'_> {
-    fn drop(&mut self) {
-        self.0.0.send_if_modified(|pending| pending.remove(&self.1).is_some());
-    }
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+enum Ask {
+    Approval(Approval),
+    Question(Question),
 }
 
-impl PendingAsks {
-    /// The pending asks of `conversation`, or of all conversations if it is None, oldest first.
-    pub fn of(&self, conversation: Option<&str>) -> Vec<Waiting> {
-        let is_wanted = |waiting: &&Waiting| {
-            let (Ask::Approval(Approval { session, .. }) | Ask::Question(Question { session, .. })) =
-                &waiting.ask;
-            conversation.is_none() || session.as_deref() == conversation
-        };
-        let mut all: Vec<Waiting> = self.0.borrow().values().filter(is_wanted).cloned().collect();
-        all.sort_by_key(|waiting| waiting.since);
-        all
-    }
+/// A call that runs only if the user says yes.
+#[derive(Serialize, ToSchema)]
+struct Approval {
+    /// The conversation, unless the tool was called without one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conversation: Option<String>,
+    call: ToolCall,
+    /// A danger that the user must be shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
+}
 
-    async fn post(&self, Asked { ask, mut answer }: Asked) {
-        let (Ok(id), (sender, mut answers)) = (local_server::secret(), mpsc::channel(1)) else {
-            return;
-        };
-        let (_pin, since) = (Pin(self, id.clone()), std::time::Instant::now());
-        self.0.send_modify(|pending| {
-            drop(pending.insert(id.clone(), Waiting { id, ask, answer: sender, since }))
-        });
-        tokio::select! {
-            Some(given) = answers.recv() => drop(answer.send(given)),
-            () = answer.closed() => {}
+#[derive(Serialize, ToSchema)]
+struct ToolCall {
+    id: String,
+    name: String,
+    arguments: Value,
+}
+
+/// What a call would do to a file.
+#[derive(Serialize, ToSchema)]
+struct Change {
+    path: String,
+    /// The hunks of a unified diff.
+    diff: String,
+}
+
+/// What the model wants to know of the user.
+#[derive(Serialize, ToSchema)]
+struct Question {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conversation: Option<String>,
+    question: String,
+    /// Answers to pick from. The user may write another.
+    options: Vec<String>,
+}
+
+impl From<client::Ask> for Ask {
+    fn from(ask: client::Ask) -> Self {
+        match ask {
+            client::Ask::Approval(ApprovalRequest { session, call, warning, change }) => {
+                let CheckedCall { id, name, arguments } = call;
+                let change = change.map(|harness::Change { path, diff }| Change { path, diff });
+                Self::Approval(Approval {
+                    conversation: session,
+                    call: ToolCall { id, name, arguments },
+                    warning,
+                    change,
+                })
+            }
+            client::Ask::Question(harness::Question { session, question, options }) => {
+                Self::Question(Question { conversation: session, question, options })
+            }
         }
     }
 }
 
 impl Web {
-    /// Runs `work`. Meanwhile, each approval or question from `asks` is added to `PendingAsks` for
-    /// a client to answer, unless `yes` approves it.
-    pub(super) async fn attend<T>(
-        &self,
-        work: impl Future<Output = T>,
-        mut asks: mpsc::UnboundedReceiver<Asked>,
-    ) -> T {
-        let post = async |asked: Asked| {
-            if let Some(asked) = asked.unless(self.yes) {
-                self.pending.post(asked).await;
-            }
-        };
-        let posting = stream::poll_fn(|cx| asks.poll_recv(cx)).for_each_concurrent(None, post);
-        tokio::select! {
-            outcome = work => outcome,
-            never = async { (posting.await, std::future::pending().await).1 } => never,
-        }
+    /// The asks of `conversation`, or of all conversations if it is None, oldest first.
+    pub(super) fn waiting(&self, conversation: Option<&str>) -> Vec<Waiting> {
+        let all = self.client.waiting();
+        let all = all.borrow();
+        let wanted = all
+            .iter()
+            .filter(|own| conversation.is_none() || own.ask.conversation() == conversation);
+        wanted.map(|own| Waiting { id: own.id.clone(), ask: own.ask.clone().into() }).collect()
     }
 }
 
 /// List the approvals and questions that are waiting
 #[utoipa::path(get, path = "/api/asks", responses((status = 200, body = Vec<Waiting>)))]
 pub async fn waiting(web: State) -> Json<Vec<Waiting>> {
-    Json(web.pending.of(None))
+    Json(web.waiting(None))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -113,10 +123,12 @@ pub async fn answer(
     let over = || {
         Problem::new(StatusCode::NOT_FOUND, "this has been answered already, or is no longer asked")
     };
-    let waiting = web.pending.0.borrow().get(&id).cloned().ok_or_else(over)?;
-    let answer = match (&waiting.ask, answer.as_str()) {
-        (Ask::Question(_), _) | (Ask::Approval(_), "always") => answer.into(),
-        (Ask::Approval(_), "yes" | "no") => (answer == "yes").into(),
+    let waiting = web.client.waiting().borrow().iter().find(|waiting| waiting.id == id).cloned();
+    let answer = match (waiting.ok_or_else(over)?.ask, answer.as_str()) {
+        (client::Ask::Question(_), _) => client::Answer::Text(answer),
+        (_, "yes") => client::Answer::Consent(Consent::Yes),
+        (_, "always") => client::Answer::Consent(Consent::Always),
+        (_, "no") => client::Answer::Consent(Consent::No),
         _ => {
             return Err(Problem::new(
                 StatusCode::BAD_REQUEST,
@@ -124,8 +136,5 @@ pub async fn answer(
             ));
         }
     };
-    if !web.pending.0.send_if_modified(|pending| pending.remove(&id).is_some()) {
-        return Err(over());
-    }
-    waiting.answer.try_send(answer).map(|()| StatusCode::NO_CONTENT).map_err(|_| over())
+    if web.client.answer(&id, answer) { Ok(StatusCode::NO_CONTENT) } else { Err(over()) }
 }

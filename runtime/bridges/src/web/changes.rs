@@ -18,38 +18,30 @@ use tokio::sync::watch;
 use super::{State, Web};
 use cordis_kernel::{Result, Scope};
 
-#[derive(Default)]
-pub struct Changes {
-    pub conversations: watch::Sender<()>,
-    /// Signals a change to the plugins. Its value is the outcome of the last save.
-    plugins: watch::Sender<Value>,
+/// Returns a receiver that signals each change to the plugins. Its value is the outcome of the
+/// last save.
+pub fn watch_plugins(scope: &Scope) -> Result<watch::Receiver<Value>> {
+    let (states, changes) = watch::channel(Value::Null);
+    let saves = states.clone();
+    scope.hear("internal/status", 0, move |_, _: IgnoredAny| {
+        states.send_modify(|_| {});
+        ready(Ok(()))
+    })?;
+    scope.hear("internal/save", 0, move |_, save| {
+        saves.send_replace(save);
+        ready(Ok(()))
+    })?;
+    Ok(changes)
 }
 
-impl Changes {
-    pub fn new(scope: &Scope) -> Result<Arc<Self>> {
-        let changes = Arc::new(Self::default());
-        let (states, saves) = (changes.plugins.clone(), changes.plugins.clone());
-        scope.hear("internal/status", 0, move |_, _: IgnoredAny| {
-            states.send_modify(|_| {});
-            ready(Ok(()))
-        })?;
-        scope.hear("internal/save", 0, move |_, save| {
-            saves.send_replace(save);
-            ready(Ok(()))
-        })?;
-        Ok(changes)
-    }
-}
-
-/// Streams one event at once, and another after each change of `source`. An event with the same
+/// Streams one event at once, and another after each of the `changes`. An event with the same
 /// data as the previous one is skipped unless `repeats` is set.
 fn each<T: Send + Sync + 'static>(
     name: &'static str,
-    source: &watch::Sender<T>,
+    mut changes: watch::Receiver<T>,
     repeats: bool,
     data: impl Fn() -> Value + Send + 'static,
 ) -> BoxStream<'static, Event> {
-    let mut changes = source.subscribe();
     changes.mark_changed();
     let ticks = stream::unfold(changes, async |mut changes| {
         changes.changed().await.ok().map(|()| ((), changes))
@@ -70,14 +62,16 @@ impl Web {
         conversation: Option<String>,
     ) -> BoxStream<'static, Event> {
         let web = self.clone();
-        each("asks", &self.pending.0, false, move || json!(web.pending.of(conversation.as_deref())))
+        each("asks", self.client.waiting(), false, move || {
+            json!(web.waiting(conversation.as_deref()))
+        })
     }
 
     pub(super) fn all_changes(self: &Arc<Self>) -> BoxStream<'static, Event> {
-        let save = self.changes.plugins.subscribe();
+        let save = self.plugin_changes.clone();
         let plugins =
-            each("plugins", &self.changes.plugins, true, move || json!({ "save": *save.borrow() }));
-        let conversations = each("conversations", &self.changes.conversations, true, || json!({}));
+            each("plugins", save.clone(), true, move || json!({ "save": *save.borrow() }));
+        let conversations = each("conversations", self.client.list_changes(), true, || json!({}));
         stream::select_all([self.asks(None), plugins, conversations]).boxed()
     }
 

@@ -1,76 +1,18 @@
 //! Creating, listing, forking, resuming and closing conversations.
 
-use std::collections::{HashSet, VecDeque};
-
 use axum::{Json, extract::Path, http::StatusCode};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    AGENTS, Reply, SESSIONS, State, Web,
+    Reply, State,
     extract::{Body, Options},
 };
-use crate::local_server::Problem;
-use cordis_kernel::Result;
-
-/// How many conversations are kept live. Each holds its history, a file and that file's lock.
-const MAX_LIVE: usize = 1000;
-
-/// The conversations that were made live here, the least recently used first.
-#[derive(Default)]
-pub struct Recent(Mutex<VecDeque<String>>);
-
-impl Web {
-    /// Makes a conversation live. If more than `MAX_LIVE` are then live, closes the least recently
-    /// used one that is idle.
-    pub(super) async fn open(&self, id: &str) -> Reply<()> {
-        let call = self.scope.begin()?;
-        self.about(id, AGENTS.call::<(), 1>(&call, "open", [id.into()]).await).await?;
-        let is_crowded = {
-            let mut recent = self.recent.0.lock();
-            recent.retain(|other| other != id);
-            recent.push_back(id.into());
-            recent.len() > MAX_LIVE
-        };
-        if is_crowded {
-            let running = self.running().await?;
-            let idle = self
-                .recent
-                .0
-                .lock()
-                .iter()
-                .find(|other| *other != id && !running.contains(*other))
-                .cloned();
-            if let Some(idle) = idle {
-                self.close(&idle).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn close(&self, id: &str) -> Result<()> {
-        self.recent.0.lock().retain(|other| other != id);
-        AGENTS.call(&*self.scope.begin()?, "close", [id.into()]).await
-    }
-
-    async fn running(&self) -> Result<HashSet<String>> {
-        #[derive(Deserialize)]
-        struct Agent {
-            session: String,
-            running: bool,
-        }
-        let live: Vec<Agent> = AGENTS.call_now(&*self.scope.begin()?, "list", []).await?;
-        Ok(live.into_iter().filter(|agent| agent.running).map(|agent| agent.session).collect())
-    }
-
-    async fn created(&self, created: Created) -> Reply<(StatusCode, Json<Created>)> {
-        self.open(&created.id).await?;
-        self.changes.conversations.send_replace(());
-        Ok((StatusCode::CREATED, Json(created)))
-    }
-}
+use crate::{
+    client::{self, Listed},
+    harness::{Forked, LogSummary},
+    local_server::Problem,
+};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -81,9 +23,8 @@ pub struct Listing {
     limit: Option<u32>,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub struct Conversation {
-    #[serde(alias = "session")]
     id: String,
     /// The start of its first message.
     title: String,
@@ -95,7 +36,6 @@ pub struct Conversation {
     /// Milliseconds since the Unix epoch.
     modified: u64,
     /// Whether a turn of it is running in this process.
-    #[serde(default)]
     running: bool,
 }
 
@@ -105,14 +45,12 @@ pub async fn list(
     web: State,
     Options(Listing { all, limit }): Options<Listing>,
 ) -> Reply<Json<Vec<Conversation>>> {
-    let arguments = [(all != Some(true)).into(), limit.unwrap_or(100).into()];
-    let mut listed: Vec<Conversation> =
-        SESSIONS.call_now(&*web.scope.begin()?, "list", arguments).await?;
-    let running = web.running().await?;
-    listed
-        .iter_mut()
-        .for_each(|conversation| conversation.running = running.contains(&conversation.id));
-    Ok(Json(listed))
+    let describe = |Listed { log, is_running: running }| {
+        let LogSummary { session: id, workspace, parent, modified, title } = log;
+        Conversation { id, title, workspace, parent, modified, running }
+    };
+    let listed = web.client.list(all == Some(true), limit.unwrap_or(100)).await?;
+    Ok(Json(listed.into_iter().map(describe).collect()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -120,11 +58,13 @@ pub async fn list(
 pub struct NewConversation {
     /// Gives it the entries that have `realm: preset/NAME`.
     preset: Option<String>,
+    /// The folder that it works in, which must be among the `workspaces` of `builtin:agents`. The
+    /// default is the server's own folder.
+    workspace: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub struct Created {
-    #[serde(alias = "session")]
     id: String,
     /// What is wrong with the line at which a fork had to stop.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,12 +76,10 @@ pub struct Created {
     responses((status = 201, body = Created), (status = "4XX", body = Problem)))]
 pub async fn create(
     web: State,
-    Body(new): Body<NewConversation>,
+    Body(NewConversation { preset, workspace }): Body<NewConversation>,
 ) -> Reply<(StatusCode, Json<Created>)> {
-    let id = AGENTS
-        .call(&*web.scope.begin()?, "create", [json!({ "preset": new.preset }).into()])
-        .await?;
-    web.created(Created { id, damage: None }).await
+    let id = web.client.start(client::NewConversation { preset, workspace }).await?;
+    Ok((StatusCode::CREATED, Json(Created { id, damage: None })))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -159,9 +97,8 @@ pub async fn fork(
     Path(id): Path<String>,
     Body(fork): Body<Fork>,
 ) -> Reply<(StatusCode, Json<Created>)> {
-    let arguments = [id.as_str().into(), fork.turn.into(), Value::Null.into()];
-    let forked = SESSIONS.call(&*web.scope.begin()?, "fork", arguments).await;
-    web.created(web.about(&id, forked).await?).await
+    let Forked { session, damage } = web.about(&id, web.client.fork(&id, fork.turn).await).await?;
+    Ok((StatusCode::CREATED, Json(Created { id: session, damage })))
 }
 
 /// Make a stored conversation live
@@ -170,7 +107,7 @@ pub async fn fork(
 #[utoipa::path(post, path = "/api/conversations/{id}/resume", params(("id" = String, Path)),
     responses((status = 204), (status = "4XX", body = Problem)))]
 pub async fn resume(web: State, Path(id): Path<String>) -> Reply<StatusCode> {
-    web.open(&id).await.map(|()| StatusCode::NO_CONTENT)
+    web.about(&id, web.client.open(&id).await).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Wait for a conversation's turns, and free its memory and its lock
@@ -178,6 +115,6 @@ pub async fn resume(web: State, Path(id): Path<String>) -> Reply<StatusCode> {
 /// Its background jobs end. Its log stays.
 #[utoipa::path(post, path = "/api/conversations/{id}/close", params(("id" = String, Path)), responses((status = 204)))]
 pub async fn close(web: State, Path(id): Path<String>) -> Reply<StatusCode> {
-    web.close(&id).await?;
+    web.client.close(&id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

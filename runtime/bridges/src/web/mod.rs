@@ -5,7 +5,6 @@ mod changes;
 mod conversations;
 mod events;
 mod extract;
-mod log;
 mod markdown;
 mod page;
 mod plugins;
@@ -15,54 +14,54 @@ mod turns;
 
 use std::{future::ready, sync::Arc};
 
-use axum::{Json, routing::get};
+use axum::{Json, http::StatusCode, routing::get};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use utoipa::openapi::{
     Info,
     security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use self::{
-    asks::PendingAsks, changes::Changes, conversations::Recent, events::Feeds, trace::Recorder,
-};
+use self::trace::Recorder;
 use super::{
-    approvals::Approvals,
-    local_server::{self, LocalServer},
-    tools::TOOLS,
+    client::Client,
+    harness::{self, ApprovalRequest, Event, Question, SessionEvent, agents, log_store, sessions},
+    local_server::{self, LocalServer, Problem},
 };
 use cordis_host::{
     capabilities::Machine,
     loader::{Native, Setting},
-    wasm::Service,
 };
 use cordis_kernel::{self as kernel, Call, Plugin, Scope};
 
-pub const WEB: Native = Native { name: "builtin:web", manifest, lasting: true, prepare };
-
-const AGENTS: Service = Service("cordis:harness/agents");
-const SESSIONS: Service = Service("cordis:harness/sessions");
-const LOG_STORE: Service = Service("cordis:harness/log-store");
+pub const WEB: Native =
+    Native { name: "builtin:web", manifest, provides: &[], lasting: true, prepare };
 
 /// What the handlers share.
 struct Web {
     scope: Scope,
-    yes: bool,
+    client: Arc<Client>,
     may_see_graph: bool,
-    approvals: Arc<Approvals>,
-    pending: PendingAsks,
-    changes: Arc<Changes>,
-    feeds: Arc<Feeds>,
+    plugin_changes: watch::Receiver<Value>,
     recorder: Arc<Recorder>,
-    recent: Recent,
 }
 
 type State = axum::extract::State<Arc<Web>>;
-type Reply<T> = Result<T, local_server::Problem>;
+type Reply<T> = Result<T, Problem>;
 
-/// Whether `realm` belongs to a conversation. Every other kind of realm has a `/` in its name.
-fn is_conversation(realm: &str) -> bool {
-    !realm.contains('/')
+impl Web {
+    /// Converts the `outcome` of an operation on a conversation for an HTTP reply. An error becomes
+    /// a 404 if the conversation does not exist.
+    async fn about<T>(&self, conversation: &str, outcome: kernel::Result<T>) -> Reply<T> {
+        match outcome {
+            Ok(value) => Ok(value),
+            Err(error) => Err(match self.client.absence(conversation).await {
+                Some(why) => Problem::new(StatusCode::NOT_FOUND, why),
+                None => error.into(),
+            }),
+        }
+    }
 }
 
 fn manifest() -> Value {
@@ -72,9 +71,9 @@ fn manifest() -> Value {
         "config": local_server::Config::schema(json!({})),
         "grants": {
             "graph": true,
-            "use": [AGENTS.0, SESSIONS.0, LOG_STORE.0, TOOLS.0],
-            "listen": ["session/event", "internal/status", "internal/save"],
-            "guard": ["approval/request", "user/question"],
+            "use": [agents::NAME, sessions::NAME, log_store::NAME, harness::tools::NAME],
+            "listen": [SessionEvent::NAME, "internal/status", "internal/save"],
+            "guard": [ApprovalRequest::NAME, Question::NAME],
         },
     })
 }
@@ -93,17 +92,16 @@ fn start(
     machine: &Machine,
     may_see_graph: bool,
 ) -> kernel::Result<()> {
-    let (server, changes) = (LocalServer::open(scope, machine, config, "/")?, Changes::new(scope)?);
+    let server = LocalServer::open(scope, machine, config, "/")?;
+    let (plugin_changes, client) =
+        (changes::watch_plugins(scope)?, Client::new(scope, config.yes)?);
+    client.hear_logs()?;
     let web = Web {
         scope: scope.clone(),
-        yes: config.yes,
+        client,
         may_see_graph,
-        approvals: Approvals::new(scope)?,
-        pending: PendingAsks::default(),
-        feeds: Feeds::new(scope, changes.clone())?,
+        plugin_changes,
         recorder: if may_see_graph { Recorder::new(scope)? } else { Arc::default() },
-        recent: Recent::default(),
-        changes,
     };
     let (routes, mut document) = api().split_for_parts();
     document.info = Info::new("runtime", env!("CARGO_PKG_VERSION"));

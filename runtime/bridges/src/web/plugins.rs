@@ -9,7 +9,8 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Reply, State, Web, extract::Options, is_conversation};
+use super::{Reply, State, Web, extract::Options};
+use crate::harness::realm::is_conversation;
 use cordis_kernel::{self as kernel, Error, Node, refusal};
 
 /// The most plugins that are drawn. A larger graph would take seconds to lay out and be unreadable.

@@ -9,7 +9,7 @@ use super::{
     Reply, State,
     extract::{Body, Options},
 };
-use crate::{local_server::Problem, tools};
+use crate::{harness, local_server::Problem};
 
 #[derive(Serialize, ToSchema)]
 pub struct Tool {
@@ -22,12 +22,12 @@ pub struct Tool {
 /// List the tools
 #[utoipa::path(get, path = "/api/tools", responses((status = 200, body = Vec<Tool>)))]
 pub async fn offered(web: State) -> Reply<Json<Vec<Tool>>> {
-    let describe = |tools::Tool { name, description, parameters }| Tool {
+    let describe = |harness::Tool { name, description, parameters, .. }| Tool {
         name,
         description,
         parameters: parameters.parse().unwrap_or_default(),
     };
-    Ok(Json(tools::list(&*web.scope.begin()?).await?.into_iter().map(describe).collect()))
+    Ok(Json(web.client.tools().await?.into_iter().map(describe).collect()))
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
@@ -42,7 +42,7 @@ pub enum Consent {
 #[into_params(parameter_in = Query)]
 pub struct Calling {
     /// What becomes of a call that needs approval. With `ask` it waits in `/api/asks`. `yes` does
-    /// not cover a call that has a warning. The default is `no`.
+    /// not cover a call that has a warning. The default is `no`, or `yes` under `--yes`.
     #[param(inline)]
     approval: Option<Consent>,
 }
@@ -66,14 +66,16 @@ pub async fn call(
     Options(Calling { approval }): Options<Calling>,
     Body(arguments): Body<Box<RawValue>>,
 ) -> Reply<Json<ToolResult>> {
-    let (client_request, asks) = web.approvals.begin("")?;
-    let work = tools::execute(client_request.call(), &name, arguments.get().into());
-    let tools::Outcome { content, is_error } = if approval == Some(Consent::Ask) {
-        web.attend(work, asks).await?
+    let yes = approval
+        .filter(|approval| *approval != Consent::Ask)
+        .map(|approval| approval == Consent::Yes);
+    let request = web.client.call_tool(name, arguments.get().into(), yes)?;
+    let harness::ToolResult { content, is_error } = if approval == Some(Consent::Ask) {
+        web.client.attend(request).await?
     } else {
-        let yes = approval.map_or(web.yes, |approval| approval == Consent::Yes);
-        let denial = "denied: this call needs approval. Add ?approval=yes or ?approval=ask";
-        tools::unattended(work, asks, yes, denial).await?
+        request
+            .unattended("denied: this call needs approval. Add ?approval=yes or ?approval=ask")
+            .await?
     };
     Ok(Json(ToolResult { content, is_error }))
 }

@@ -4,24 +4,24 @@
 
 use std::{
     collections::VecDeque,
-    future::ready,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use axum::{Json, extract::Path, http::StatusCode};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde::Serialize;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{
-    Reply, SESSIONS, State, is_conversation,
-    log::{Head, Reader},
+use super::{Reply, State};
+use crate::{
+    harness::{
+        Chunk, LogEvent, Logged, Summary, ToolEnded, TurnStarted, Usage, realm::is_conversation,
+    },
+    local_server::Problem,
 };
-use crate::local_server::Problem;
-use cordis_host::wasm::Argument;
-use cordis_kernel::{Callback, Id, Record, Result, Scope};
+use cordis_kernel::{Id, Record, Result, Scope};
 
 /// How many runs of listeners are kept, for all conversations together.
 const KEPT: usize = 10_000;
@@ -91,8 +91,9 @@ pub struct Span {
     outcome: String,
     /// Of the event that began it. A listener has none.
     seq: Option<u64>,
+    /// The id of the tool call, for a tool or an approval.
     #[serde(skip)]
-    call: Value,
+    call: Option<String>,
 }
 
 /// The spans of one turn, as its events are read.
@@ -100,58 +101,57 @@ pub struct Span {
 struct Timeline(Vec<Span>);
 
 impl Timeline {
-    fn add(&mut self, Head { seq, kind, time }: Head, data: &Value) {
-        let text =
-            |key: &str| data[key].as_str().map_or_else(|| data[key].to_string(), str::to_owned);
-        let (kind, is_start, words) = match &*kind {
-            "turn/start" => (Kind::Turn, true, text("turn")),
-            "step/start" => (Kind::Step, true, text("step")),
-            "request/start" => (
-                Kind::Request,
-                true,
-                if data["aside"].is_null() { "model" } else { "summary" }.into(),
-            ),
-            "tool/call" => (Kind::Tool, true, text("name")),
-            "approval/request" => (Kind::Approval, true, text("name")),
-            "turn/end" => (Kind::Turn, false, text("reason")),
-            "step/end" => (Kind::Step, false, String::new()),
-            "request/error" => (Kind::Request, false, text("message")),
-            "assistant/message" | "compaction/summary" => {
-                (Kind::Request, false, usage(&data["usage"]))
+    fn add(&mut self, event: &LogEvent) {
+        let Ok(logged) = event.parse() else { return };
+        let time = event.time;
+        match logged {
+            Logged::TurnStarted(started) => self.begin(event, Kind::Turn, started.turn, None),
+            Logged::StepStarted(started) => self.begin(event, Kind::Step, started.step, None),
+            Logged::RequestStarted(started) => {
+                let name = if started.aside.is_some() { "summary" } else { "model" };
+                self.begin(event, Kind::Request, name, None);
             }
-            "tool/result" => {
-                (Kind::Tool, false, if data["isError"] == true { "error" } else { "ok" }.into())
+            Logged::ToolCalled(call) => self.begin(event, Kind::Tool, call.name, Some(call.id)),
+            Logged::ApprovalAsked(call) => {
+                self.begin(event, Kind::Approval, call.name, Some(call.id))
             }
-            "approval/decision" => (Kind::Approval, false, text("answer")),
-            _ => return,
-        };
-        let (time, call) = (time as f64, data["id"].clone());
-        if is_start {
-            let span = Span {
-                kind,
-                name: words,
-                start: time,
-                end: None,
-                outcome: String::new(),
-                seq: Some(seq),
-                call,
-            };
-            return self.0.push(span);
+            Logged::TurnEnded(ended) => {
+                self.end(time, Kind::Turn, ended.reason, None);
+                self.0.iter_mut().for_each(|span| _ = span.end.get_or_insert(time as f64));
+            }
+            Logged::StepEnded(_) => self.end(time, Kind::Step, "", None),
+            Logged::RequestFailed(failure) => self.end(time, Kind::Request, failure.message, None),
+            Logged::Reply(crate::harness::Reply { usage, .. })
+            | Logged::Summary(Summary { usage, .. }) => {
+                self.end(time, Kind::Request, usage.map(describe).unwrap_or_default(), None);
+            }
+            Logged::ToolEnded(ToolEnded { outcome, ended_at, .. }) => {
+                let word = if outcome.is_error { "error" } else { "ok" };
+                self.end(ended_at.unwrap_or(time), Kind::Tool, word, Some(outcome.id));
+            }
+            Logged::ApprovalDecided(decided) => {
+                self.end(time, Kind::Approval, decided.answer, Some(decided.id))
+            }
+            _ => {}
         }
-        let is_ended =
+    }
+
+    fn begin(&mut self, event: &LogEvent, kind: Kind, name: impl ToString, call: Option<String>) {
+        let (name, start, seq) = (name.to_string(), event.time as f64, Some(event.seq));
+        self.0.push(Span { kind, name, start, end: None, outcome: String::new(), seq, call });
+    }
+
+    fn end(&mut self, time: u64, kind: Kind, outcome: impl ToString, call: Option<String>) {
+        let is_meant =
             |span: &&mut Span| span.end.is_none() && span.kind == kind && span.call == call;
-        if let Some(span) = self.0.iter_mut().rfind(is_ended) {
-            (span.end, span.outcome) = (Some(time), words);
-        }
-        if kind == Kind::Turn {
-            self.0.iter_mut().for_each(|span| _ = span.end.get_or_insert(time));
+        if let Some(span) = self.0.iter_mut().rfind(is_meant) {
+            (span.end, span.outcome) = (Some(time as f64), outcome.to_string());
         }
     }
 }
 
-fn usage(usage: &Value) -> String {
-    let Value::Object(_) = usage else { return String::new() };
-    format!("{} tokens in, {} cached, {} out", usage["input"], usage["cached"], usage["output"])
+fn describe(Usage { input, cached, output }: Usage) -> String {
+    format!("{input} tokens in, {cached} cached, {output} out")
 }
 
 /// Read a turn as a timeline of its steps, requests, tools and listeners
@@ -162,14 +162,14 @@ fn usage(usage: &Value) -> String {
     responses((status = 200, body = Vec<Span>), (status = "4XX", body = Problem)))]
 pub async fn timeline(web: State, Path((id, turn)): Path<(String, u32)>) -> Reply<Json<Vec<Span>>> {
     let (mut reader, mut timeline, mut turns, mut next) =
-        (Reader::new(&id), Timeline::default(), 0, f64::MAX);
+        (web.client.read_log(&id), Timeline::default(), 0, f64::MAX);
     while !reader.is_at_end && turns <= turn {
-        for (head, line) in web.about(&id, reader.page(&web).await).await? {
-            turns += u32::from(head.kind == "turn/start");
+        for event in web.about(&id, reader.page().await).await? {
+            turns += u32::from(event.is::<TurnStarted>());
             if turns > turn {
-                next = next.min(head.time as f64);
-            } else if turns == turn && head.kind != "assistant/chunk" {
-                timeline.add(head, &line.parse::<Value>().unwrap_or_default()["data"]);
+                next = next.min(event.time as f64);
+            } else if turns == turn && !event.is::<Chunk>() {
+                timeline.add(&event);
             }
         }
     }
@@ -187,7 +187,7 @@ pub async fn timeline(web: State, Path((id, turn)): Path<(String, u32)>) -> Repl
         let end = run.ended.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs_f64() * 1e3;
         let (name, start) =
             (format!("{} {}", run.listener, run.event), end - run.took.as_secs_f64() * 1e3);
-        let (outcome, call) = (run.effect.to_string(), Value::Null);
+        let (outcome, call) = (run.effect.to_string(), None);
         during.contains(&start).then_some(Span {
             kind: Kind::Listener,
             name,
@@ -214,20 +214,7 @@ pub async fn request(
     web: State,
     Path((id, seq)): Path<(String, u64)>,
 ) -> Reply<Json<Box<RawValue>>> {
-    #[derive(Deserialize)]
-    struct Replayed {
-        request: Box<RawValue>,
-    }
-    let found = Arc::new(Mutex::new(None));
-    let slot = found.clone();
-    let each = Callback::typed(&web.scope, move |_, Replayed { request }| {
-        *slot.lock() = Some(request);
-        ready(Ok(()))
-    });
-    let arguments = [id.as_str().into(), Value::Null.into(), seq.into(), Argument::Callback(each)];
-    web.about(&id, SESSIONS.call_now::<(), 4>(&*web.scope.begin()?, "replay", arguments).await)
-        .await?;
-    let found = found.lock().take();
+    let found = web.about(&id, web.client.replay(&id, seq).await).await?;
     found.map(Json).ok_or_else(|| {
         Problem::new(StatusCode::NOT_FOUND, format!("the event {seq} is not a request/start"))
     })

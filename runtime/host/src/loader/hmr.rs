@@ -49,7 +49,8 @@ impl Watch {
     }
 }
 
-pub(super) const HMR: Native = Native { name: "builtin:hmr", manifest, lasting: true, prepare };
+pub(super) const HMR: Native =
+    Native { name: "builtin:hmr", manifest, provides: &[], lasting: true, prepare };
 
 fn manifest() -> Value {
     let drain = json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX, "default": DRAIN.as_millis() });

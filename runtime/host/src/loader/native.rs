@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::hmr::Watch;
-use crate::capabilities::Granted;
+use crate::{capabilities::Granted, wasm::native::Declaration};
 use cordis_kernel::Plugin;
 
 /// The definition of a native built-in plugin.
@@ -17,6 +17,9 @@ pub struct Native {
     pub name: &'static str,
     /// Returns the plugin's manifest, in the same form as a component's `manifest` export.
     pub manifest: fn() -> Value,
+    /// The services that the plugin provides. Its `start` must return their
+    /// [exports](crate::Service::exports).
+    pub provides: &'static [Declaration],
     /// Whether the plugin is a background service, such as a file watcher or a server. Such plugins
     /// are left out when [`Sources::one_job`](super::Sources::one_job) is set.
     pub lasting: bool,

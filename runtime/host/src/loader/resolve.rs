@@ -24,7 +24,7 @@ use crate::{
         Machine,
         mount::{self, Sponsor},
     },
-    wasm::Limits,
+    wasm::{Limits, native::Declaration},
 };
 use cordis_kernel::{Bounds, Interface, Plugin, Spec, covers, refusal};
 
@@ -149,7 +149,11 @@ impl Resolver {
                 }
                 (code.imports.clone(), code.exports.clone(), plugin)
             }
-            None => (Vec::new(), Vec::new(), self.prepare(entry, &config, &grants)?),
+            None => {
+                let provided = native.iter().flat_map(|native| native.provides);
+                let exports = provided.map(Declaration::interface).collect::<Result<_, _>>()?;
+                (Vec::new(), exports, self.prepare(entry, &config, &grants)?)
+            }
         };
         let (mut imports, exports) =
             (manifest.nest_extensions(imports), manifest.nest_extensions(exports));

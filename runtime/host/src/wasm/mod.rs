@@ -23,7 +23,7 @@ pub mod json;
 mod limits;
 mod log;
 mod memory;
-mod native;
+pub mod native;
 mod pool;
 mod provider;
 mod running;
@@ -41,6 +41,5 @@ pub use self::{
     guest::{Guest, StoreData, ask},
     limits::{Limits, bytes},
     log::Log,
-    native::{Argument, Service},
-    provider::{Arguments, NativeFunction, call, native_exports},
+    provider::{Arguments, call},
 };

@@ -5,22 +5,18 @@ use std::{
     sync::Arc,
 };
 
-use futures::future::BoxFuture;
 use wasmtime::component::{Val, types::ComponentFunc};
 
 use super::{
     Export,
     instance::{Mailbox, Request},
+    native::NativeFunction,
     transfer::Transfer,
     value,
 };
-use cordis_kernel::{Call, Entered, Error, Exports, Interface, Result};
+use cordis_kernel::{Call, Entered, Error, Interface, Result};
 
-/// A function of a native service. It takes the arguments and returns the result, if there is one.
-pub type NativeFunction =
-    Box<dyn Fn(Vec<Val>) -> BoxFuture<'static, Result<Option<Val>>> + Send + Sync>;
-
-/// The concrete type behind a running plugin's [`Exports`]. Consumers downcast to it in order to
+/// The concrete type behind a running plugin's [exports](cordis_kernel::Exports). Consumers downcast to it in order to
 /// call the plugin.
 pub(super) enum Provider {
     Guest { mailbox: Mailbox, functions: Arc<BTreeMap<String, Export>> },
@@ -31,20 +27,13 @@ pub(super) fn function_key(service: &Interface, function: &str) -> String {
     format!("{}#{function}", service.key())
 }
 
-/// The exports of a native plugin that provides `service` with these functions, by name.
-pub fn native_exports(service: &Interface, functions: Vec<(String, NativeFunction)>) -> Exports {
-    Arc::new(Provider::Native(
-        functions.into_iter().map(|(name, f)| (function_key(service, &name), f)).collect(),
-    ))
-}
-
 fn provider(call: &Call) -> Option<&Provider> {
     call.scope().exports()?.downcast_ref()
 }
 
 /// Returns the type of the function `key` in the plugin that `call` has entered. Returns `None` if
 /// the function does not exist or is native.
-pub(super) fn type_of(call: &Call, key: &str) -> Option<ComponentFunc> {
+fn type_of(call: &Call, key: &str) -> Option<ComponentFunc> {
     match provider(call)? {
         Provider::Guest { functions, .. } => Some(functions.get(key)?.ty.clone()),
         Provider::Native(_) => None,
@@ -61,8 +50,8 @@ pub(super) async fn invoke(call: Entered, key: &str, arguments: Transfer) -> Res
             mailbox.send(call, |answer| Request::Service(target, arguments, answer)).await
         }
         Provider::Native(functions) => {
-            let result = functions.get(key).ok_or_else(missing)?(arguments.into_plain()?);
-            Ok(Transfer::plain(call.cancellable(result).await??.into_iter().collect()))
+            let result = functions.get(key).ok_or_else(missing)?(callee.clone(), arguments);
+            call.cancellable(result).await?
         }
     }
 }

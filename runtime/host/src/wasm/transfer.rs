@@ -1,30 +1,42 @@
 //! Arguments and results on their way from one store to another.
 
-use std::mem;
+use std::collections::VecDeque;
 
 use wasmtime::{
     AsContextMut, StoreContextMut, bail,
     component::{ResourceAny, ResourceType, Val},
-    error::Context as _,
 };
 
-use super::{StoreData, json};
+use super::{StoreData, json, native::WitValue};
 use cordis_kernel::{Callback, Effect, Error, Scope};
 
-/// Values on their way between stores. A resource handle is meaningless outside its own store, so
-/// the objects behind the handles are carried in `objects`, in the order in which their handles
-/// occur in `values`.
+/// Values on their way between stores, or between a store and native code.
 pub(super) struct Transfer {
     values: Vec<Val>,
-    objects: Vec<(Object, Passed)>,
-    /// Objects passed by native code, which has no handles to put in `values`. Each item holds the
-    /// index of the placeholder in `values` to replace, the object, and whether to wrap its handle
-    /// in an `option`.
-    unplaced: Vec<(usize, Object, bool)>,
+    handles: Handles,
     /// The content of a `list<u8>` from a typed call. An empty list stands in for it as the last of
     /// `values`, or inside that value's `ok`. The bytes are converted to `Val`s only if the
     /// receiver needs them in that form.
     bytes: Option<Vec<u8>>,
+}
+
+/// The resources in some values. A handle is meaningless outside its own store, so a placeholder
+/// stands in the values, and the objects are kept here in the order of their placeholders.
+#[derive(Default)]
+pub struct Handles(VecDeque<(Object, Passed)>);
+
+impl Handles {
+    /// Adds `object`, and returns its placeholder.
+    pub(super) fn push(&mut self, object: Object, passed: Passed) -> Val {
+        self.0.push_back((object, passed));
+        // No real value looks like this, because the name of a case cannot be empty.
+        Val::Enum(String::new())
+    }
+
+    /// Removes the next object, if `value` is a placeholder.
+    pub(super) fn take(&mut self, value: &Val) -> Option<(Object, Passed)> {
+        self.0.pop_front_if(|_| matches!(value, Val::Enum(case) if case.is_empty()))
+    }
 }
 
 pub(super) enum Object {
@@ -34,7 +46,7 @@ pub(super) enum Object {
 }
 
 #[derive(PartialEq)]
-enum Passed {
+pub(super) enum Passed {
     Owned,
     Borrowed,
 }
@@ -46,7 +58,7 @@ pub(super) struct Lent(Vec<ResourceAny>);
 impl Transfer {
     /// Values that hold no handle.
     pub fn plain(values: Vec<Val>) -> Self {
-        Self { values, objects: Vec::new(), unplaced: Vec::new(), bytes: None }
+        Self { values, handles: Handles::default(), bytes: None }
     }
 
     pub fn with_bytes(self, bytes: Option<Vec<u8>>) -> Self {
@@ -63,43 +75,56 @@ impl Transfer {
         *last = if let Val::Result(_) = last { Val::Result(Ok(Some(list.into()))) } else { list };
     }
 
-    pub fn push(&mut self, value: Val) {
-        self.values.push(value);
+    /// The arguments of a call from native code, given as a tuple.
+    pub fn of_arguments(arguments: impl WitValue) -> Self {
+        let mut handles = Handles::default();
+        let values = match arguments.lower(&mut handles) {
+            Val::Tuple(values) => values,
+            only => vec![only],
+        };
+        Self { values, handles, bytes: None }
     }
 
-    /// Appends an object as an argument. A scope is passed as a borrow, and any other object as an
-    /// owned handle.
-    pub fn push_object(&mut self, object: Object, optional: bool) {
-        self.unplaced.push((self.values.len(), object, optional));
-        self.values.push(Val::Option(None));
-    }
-
-    /// The values, and the effect among them if there is one.
-    pub fn into_effect(mut self) -> (Vec<Val>, Option<Effect>) {
+    pub fn into_arguments<A: WitValue>(mut self) -> Option<A> {
         self.widen();
-        let effect =
-            |(object, _)| if let Object::Effect(effect) = object { Some(effect) } else { None };
-        (self.values, self.objects.into_iter().find_map(effect))
+        A::lift(Val::Tuple(self.values), &mut self.handles)
+    }
+
+    /// The result of a native function, which is `()` if the function has none.
+    pub fn of_result(result: impl WitValue) -> Self {
+        let mut handles = Handles::default();
+        let values = result.lower_payload(&mut handles).into_iter().map(|value| *value).collect();
+        Self { values, handles, bytes: None }
+    }
+
+    pub fn into_result<R: WitValue>(mut self) -> Option<R> {
+        self.widen();
+        R::lift_payload(self.values.pop().map(Box::new), &mut self.handles)
     }
 
     pub fn into_plain(mut self) -> Result<Vec<Val>, Error> {
         self.widen();
-        let refusal =
-            || Error::Failed("a callback, scope or effect cannot be passed to native code".into());
-        self.objects.is_empty().then_some(self.values).ok_or_else(refusal)
+        let refusal = || {
+            Error::Failed(
+                "a callback, scope or effect cannot be passed to untyped native code".into(),
+            )
+        };
+        self.handles.0.is_empty().then_some(self.values).ok_or_else(refusal)
     }
 
     pub fn pack<T: StoreData>(
         mut store: StoreContextMut<'_, T>,
         mut values: Vec<Val>,
     ) -> wasmtime::Result<Self> {
-        let mut objects = Vec::new();
-        visit(&mut values, &mut |handle| {
-            let passed = if handle.owned() { Passed::Owned } else { Passed::Borrowed };
-            objects.push((Object::take(store.as_context_mut(), *handle)?, passed));
+        let mut handles = Handles::default();
+        visit(&mut values, &mut |value| {
+            if let Val::Resource(handle) = *value {
+                let passed = if handle.owned() { Passed::Owned } else { Passed::Borrowed };
+                *value = handles.push(Object::take(store.as_context_mut(), handle)?, passed);
+            }
             Ok(())
         })?;
-        Ok(Self { objects, ..Self::plain(values) })
+        Ok(Self { values, handles, bytes: None })
     }
 
     pub fn unpack<T: StoreData>(
@@ -108,21 +133,15 @@ impl Transfer {
     ) -> wasmtime::Result<(Vec<Val>, Lent)> {
         self.widen();
         let mut lent = Vec::new();
-        if !self.objects.is_empty() {
-            let mut objects = mem::take(&mut self.objects).into_iter();
-            visit(&mut self.values, &mut |handle| {
-                let (object, passed) = objects.next().context("a handle lost its object")?;
-                *handle = object.put(store.as_context_mut())?;
-                lent.extend((passed == Passed::Borrowed).then_some(*handle));
+        if !self.handles.0.is_empty() {
+            visit(&mut self.values, &mut |value| {
+                if let Some((object, passed)) = self.handles.take(value) {
+                    let handle = object.put(store.as_context_mut())?;
+                    lent.extend((passed == Passed::Borrowed).then_some(handle));
+                    *value = Val::Resource(handle);
+                }
                 Ok(())
             })?;
-        }
-        for (at, object, optional) in self.unplaced {
-            let is_lent = matches!(object, Object::Scope(_));
-            let handle = object.put(store.as_context_mut())?;
-            lent.extend(is_lent.then_some(handle));
-            let value = Val::Resource(handle);
-            self.values[at] = if optional { Val::Option(Some(value.into())) } else { value };
         }
         Ok((self.values, Lent(lent)))
     }
@@ -175,17 +194,17 @@ impl Object {
     }
 }
 
-/// Calls `each` on every handle in `values`, depth first.
+/// Calls `each` on every handle and every placeholder in `values`, depth first.
 fn visit<'a>(
     values: impl IntoIterator<Item = &'a mut Val>,
-    each: &mut dyn FnMut(&mut ResourceAny) -> wasmtime::Result<()>,
+    each: &mut dyn FnMut(&mut Val) -> wasmtime::Result<()>,
 ) -> wasmtime::Result<()> {
     fn one(
         value: &mut Val,
-        each: &mut dyn FnMut(&mut ResourceAny) -> wasmtime::Result<()>,
+        each: &mut dyn FnMut(&mut Val) -> wasmtime::Result<()>,
     ) -> wasmtime::Result<()> {
         match value {
-            Val::Resource(handle) => each(handle),
+            Val::Resource(_) | Val::Enum(_) => each(value),
             Val::List(items) | Val::Tuple(items) | Val::FixedLengthList(items) => {
                 visit(items, each)
             }
@@ -202,6 +221,11 @@ fn visit<'a>(
 
 /// Converts a kernel error into the `err` case of a `result<_, error>`.
 pub(super) fn error_value(error: Error) -> Val {
+    Val::Result(Err(Some(error_variant(error).into())))
+}
+
+/// Converts a kernel error into a value of the WIT type `error`.
+pub(super) fn error_variant(error: Error) -> Val {
     let (case, text) = match error {
         Error::Failed(text) => ("failed", Some(text)),
         Error::Unavailable(text) => ("unavailable", Some(text)),
@@ -209,9 +233,7 @@ pub(super) fn error_value(error: Error) -> Val {
         Error::Limit(text) => ("limit", Some(text)),
         Error::Cancelled => ("cancelled", None),
     };
-    Val::Result(Err(Some(
-        Val::Variant(case.into(), text.map(|text| Val::String(text).into())).into(),
-    )))
+    Val::Variant(case.into(), text.map(|text| Val::String(text).into()))
 }
 
 /// Converts a value of the WIT type `error` into a kernel error.
