@@ -7,20 +7,23 @@ use crate::CheckedCall;
 
 /// `approval/warning`, a serial event. Any answer makes the call need approval.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ApprovalWarning {
     /// What is about to run.
     pub call: CheckedCall,
 }
 
-/// The answer to [`ApprovalWarning`].
+/// The answer to [`ApprovalWarning`]. It makes the call need approval, even with no `warning`.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Danger {
-    /// What a person must be shown. No blanket approval covers a call that has one.
+    /// A danger that the user must be shown. No blanket approval covers a call that has one.
     pub warning: Option<String>,
 }
 
 /// `approval/preview`, a serial event. Whoever knows what a call would change answers with that.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ApprovalPreview {
     /// What is about to run.
     pub call: CheckedCall,
@@ -28,6 +31,7 @@ pub struct ApprovalPreview {
 
 /// The answer to [`ApprovalPreview`].
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum Preview {
     /// What the call would do.
@@ -41,6 +45,7 @@ pub enum Preview {
 
 /// A change to a file.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Change {
     /// The file.
     pub path: String,
@@ -50,6 +55,7 @@ pub struct Change {
 
 /// `approval/request`, a serial event. With no answer the call is denied.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ApprovalRequest {
     /// The conversation whose user is asked. For a subagent's call, that is the root.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -83,7 +89,9 @@ impl ApprovalRequest {
 
 /// The answer to [`ApprovalRequest`]. Exactly `true` or `"always"` approves, and all else refuses.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(from = "Value", into = "Value")]
+#[cfg_attr(feature = "schema", schemars(!from, !into, schema_with = "crate::schema::consent"))]
 pub enum Consent {
     /// Run this call.
     Yes,
@@ -113,6 +121,7 @@ impl From<Consent> for Value {
 
 /// `user/question`, a serial event. A front end answers with what the user wrote.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Question {
     /// The conversation whose user is asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]

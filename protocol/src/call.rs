@@ -5,17 +5,21 @@ use serde_json::Value;
 
 /// A call whose arguments have been checked. These are the ones that the tool's body gets.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct CheckedCall {
     /// Ties the call to its result.
     pub id: String,
     /// The tool.
     pub name: String,
-    /// An object.
+    /// The arguments, as an object.
+    #[cfg_attr(feature = "schema", schemars(with = "serde_json::Map<String, Value>"))]
     pub arguments: Value,
 }
 
 /// `tools/pre-execute`, a frozen waterfall. The body runs only if the chain reaches its end.
+/// A listener returns what `next` returns, or a decision of its own in place of calling `next`.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct PreExecute {
     /// What is about to run.
     pub call: CheckedCall,
@@ -23,6 +27,7 @@ pub struct PreExecute {
 
 /// The answer to [`PreExecute`].
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "decision", rename_all = "lowercase")]
 pub enum Decision {
     /// What the end of the chain returns.
@@ -32,7 +37,7 @@ pub enum Decision {
         /// What the model is told.
         reason: String,
     },
-    /// The call could not work as it is.
+    /// The call is not forbidden, but it is wrong and could not work as it is.
     Fail {
         /// What the model is told.
         reason: String,
@@ -41,6 +46,7 @@ pub enum Decision {
 
 /// `tools/execute`, a frozen waterfall around a tool's body.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Execute {
     /// What is running.
     pub call: CheckedCall,
@@ -48,6 +54,7 @@ pub struct Execute {
 
 /// The answer to [`Execute`].
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Output {
     /// What the body returned.
@@ -59,6 +66,7 @@ pub struct Output {
 
 /// `tools/post-execute`, a waterfall over the result of each body that ran.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct PostExecute {
     /// What ran.
@@ -69,11 +77,13 @@ pub struct PostExecute {
     pub is_error: bool,
 }
 
-/// `tools/result`, emitted for every call, whether or not it ran.
+/// `tools/result`, emitted for every call, even one that was denied and did not run.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Finished {
     /// What was asked for. Arguments that are not JSON are here as a string.
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::RequestedCall"))]
     pub call: CheckedCall,
     /// What the model is told.
     pub content: String,
@@ -83,10 +93,13 @@ pub struct Finished {
 
 /// `tools/changed`, emitted after tools have come or gone.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ToolsChanged {}
 
-/// `tools/wanted`, a parallel event. A plugin whose tools are still on their way holds it up.
+/// `tools/wanted`, a parallel event before the tools are listed, or before a name is called unknown.
+/// A plugin that is still fetching its tools may take its time, and so hold that up.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ToolsWanted {
     /// A tool that was called and is not there. With none, all are about to be listed.
     pub name: Option<String>,
@@ -94,6 +107,7 @@ pub struct ToolsWanted {
 
 /// How far a call has come. `tools.execute` reports this to its `pace` callback.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     /// The entry with this id has denied the call.

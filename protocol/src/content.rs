@@ -10,6 +10,7 @@ use serde_json::Value;
 
 /// One part of a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Block {
     /// Text for the user or the model to read.
@@ -33,6 +34,7 @@ pub enum Block {
 
 /// A reference to an image. The bytes are never part of a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Image {
     /// The SHA-256 of the bytes, in hexadecimal.
@@ -43,6 +45,7 @@ pub struct Image {
 
 /// Data that means something to one model alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Opaque {
     /// The protocol and the model that it came from. No other is sent it.
     pub from: String,
@@ -52,12 +55,13 @@ pub struct Opaque {
 
 /// A call that the model asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Invocation {
     /// Ties the call to its result.
     pub id: String,
     /// The tool.
     pub name: String,
-    /// As the model wrote them, which may not be JSON.
+    /// The arguments as the model's own text, which may not be JSON.
     pub arguments: String,
 }
 
@@ -156,8 +160,10 @@ impl From<&str> for Content {
 
 /// The JSON fields for the content of a user's message or a tool's result.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub(crate) struct TextFields {
     /// All of the text. A writer may give `blocks` alone.
+    #[cfg_attr(feature = "schema", schemars(with = "String", default))]
     content: Option<String>,
     /// The parts in order, if there is more to them than `content` says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -186,6 +192,7 @@ impl TextFields {
 
 /// The JSON fields for the content of a model's reply.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ReplyFields {
     /// All of the text for the user. A writer may give `blocks` alone.

@@ -34,6 +34,15 @@ macro_rules! events {
             const NAME: &str = $name;
             type Answer = $answer;
         })*
+
+        /// The events, for generators.
+        #[cfg(feature = "schema")]
+        pub const EVENTS: &[schema::EventRow] = &[$(schema::EventRow {
+            name: $name,
+            dispatch: stringify!($dispatch),
+            payload: schemars::SchemaGenerator::subschema_for::<$payload>,
+            answer: schemars::SchemaGenerator::subschema_for::<$answer>,
+        },)*];
     };
 }
 

@@ -14,6 +14,8 @@ mod log;
 mod message;
 mod model;
 pub mod realm;
+#[cfg(feature = "schema")]
+pub mod schema;
 mod search;
 mod session;
 mod turn;

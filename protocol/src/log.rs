@@ -7,8 +7,10 @@ use serde_json::value::RawValue;
 
 use crate::{Chunk, Failure, Header, Invocation, Outcome, Reply, Retry, Usage, UserMessage};
 
-/// One line of a conversation's log.
+/// One line of a conversation's log, of any type. Plugins may add types of their own.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(rename = "AnyLogEvent"))]
 pub struct LogEvent {
     /// Counts from 0, without gaps.
     pub seq: u64,
@@ -54,6 +56,13 @@ macro_rules! log_events {
             const TYPE: &str = $kind;
         })*
 
+        /// The types of log event, for generators.
+        #[cfg(feature = "schema")]
+        pub const LOG_EVENTS: &[crate::schema::LogEventRow] = &[$(crate::schema::LogEventRow {
+            kind: $kind,
+            data: schemars::SchemaGenerator::subschema_for::<$data>,
+        },)*];
+
         impl LogEvent {
             /// Reads the event's data according to its type.
             pub fn parse(&self) -> serde_json::Result<Logged> {
@@ -91,6 +100,7 @@ log_events! {
 
 /// A turn has begun.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct TurnStarted {
     /// From 1.
     pub turn: u32,
@@ -98,6 +108,7 @@ pub struct TurnStarted {
 
 /// A turn has ended.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct TurnEnded {
     /// From 1.
     pub turn: u32,
@@ -110,6 +121,7 @@ pub struct TurnEnded {
 
 /// Why a turn ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum EndReason {
     /// The model answered.
@@ -129,6 +141,7 @@ pub enum EndReason {
 
 /// A step has begun. A step is one reply of the model and the tool calls in it.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct StepStarted {
     /// From 1.
     #[serde(default)]
@@ -139,6 +152,7 @@ pub struct StepStarted {
 
 /// A step has ended.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct StepEnded {
     /// From 1.
     pub turn: u32,
@@ -148,6 +162,7 @@ pub struct StepEnded {
 
 /// A request is about to be sent.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RequestStarted {
     /// Set if the request does not continue the conversation, as when it asks for a summary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -156,6 +171,7 @@ pub struct RequestStarted {
 
 /// A question about a conversation's first messages. Neither it nor its answer becomes a message.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SideQuestion {
     /// How many messages it is about.
     pub count: u32,
@@ -165,6 +181,7 @@ pub struct SideQuestion {
 
 /// A tool call has its result.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ToolEnded {
     /// What the model is told. It sees none of the other fields.
@@ -191,6 +208,7 @@ impl From<Outcome> for ToolEnded {
 
 /// A call is waiting for approval.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ApprovalAsked {
     /// The id of the call.
     pub id: String,
@@ -200,6 +218,7 @@ pub struct ApprovalAsked {
 
 /// A call has been approved or refused.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ApprovalDecided {
     /// The id of the call.
     pub id: String,
@@ -212,6 +231,7 @@ pub struct ApprovalDecided {
 
 /// How an approval was decided.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum ApprovalAnswer {
     /// The call was approved.
@@ -230,6 +250,7 @@ pub enum ApprovalAnswer {
 
 /// Old tool results are no longer shown to the model.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Prune {
     /// How many messages it covers, from the first.
     pub count: usize,
@@ -241,6 +262,7 @@ pub struct Prune {
 
 /// A summary takes the place of the conversation's first messages.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Summary {
     /// How many messages it replaces.
     pub count: usize,
@@ -256,8 +278,10 @@ impl Summary {
     pub const SOURCE: &str = "compaction";
 }
 
-/// State that a plugin keeps in the log, and that no model sees.
+/// State that a plugin keeps in the log, and that no model sees. The key `model` holds
+/// `{provider, name?, origins}`, which is the model that the user named for the conversation.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Note {
     /// The last note with a key stands.
     pub key: String,
@@ -267,6 +291,7 @@ pub struct Note {
 
 /// The events before this one were copied from another conversation.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ForkPoint {
     /// That conversation's id.
     pub from: String,
@@ -274,6 +299,7 @@ pub struct ForkPoint {
 
 /// The model has replaced its to-do list.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Todos {
     /// The whole list.
     pub todos: Vec<Todo>,
@@ -281,6 +307,7 @@ pub struct Todos {
 
 /// One item of a to-do list.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Todo {
     /// What is to be done.
     pub content: String,
@@ -290,6 +317,7 @@ pub struct Todo {
 
 /// How far an item of a to-do list is.
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum TodoStatus {

@@ -9,6 +9,7 @@ use crate::{
 
 /// One message, as a model provider gets it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "role", rename_all = "lowercase")]
 pub enum Message {
     /// From `user/message`.
@@ -21,11 +22,13 @@ pub enum Message {
 
 /// What the user, or a plugin on the user's side, tells the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct UserMessage {
     /// Its text and images.
     #[serde(flatten, serialize_with = "TextFields::write", deserialize_with = "TextFields::read")]
+    #[cfg_attr(feature = "schema", schemars(with = "TextFields"))]
     pub content: Content,
-    /// Who it is from, if that is not the user.
+    /// The plugin that it is from. The user's own messages have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
 }
@@ -44,6 +47,7 @@ impl UserMessage {
 
 /// What a model answers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Reply {
     /// Its reasoning, text and tool calls, in the order in which they came.
     #[serde(
@@ -51,6 +55,7 @@ pub struct Reply {
         serialize_with = "ReplyFields::write",
         deserialize_with = "ReplyFields::read"
     )]
+    #[cfg_attr(feature = "schema", schemars(with = "ReplyFields"))]
     pub content: Content,
     /// What the request cost, where the provider says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -65,6 +70,7 @@ pub struct Reply {
 
 /// The result of a tool call, as the model is told it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     /// The id of the call.
@@ -73,6 +79,7 @@ pub struct Outcome {
     pub name: String,
     /// Its text and images.
     #[serde(flatten, serialize_with = "TextFields::write", deserialize_with = "TextFields::read")]
+    #[cfg_attr(feature = "schema", schemars(with = "TextFields"))]
     pub content: Content,
     /// Whether the call failed or was denied.
     pub is_error: bool,

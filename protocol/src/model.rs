@@ -5,8 +5,10 @@ use serde_json::value::RawValue;
 
 use crate::{Message, Reply};
 
-/// Everything in a request but its messages, and the data of `request/header`.
+/// Everything in a request but its messages, and the data of `request/header`. That event is logged
+/// only when the header differs from the last one.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Header {
     /// The id of the entry to ask. If it is empty, one that has `model` is asked.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -21,6 +23,7 @@ pub struct Header {
 
 /// A tool as the model sees it.
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ToolSchema {
     /// What the model calls it by.
     pub name: String,
@@ -32,6 +35,7 @@ pub struct ToolSchema {
 
 /// What a model provider is asked.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Request<H = Header, M = Vec<Message>> {
     /// The last header on record.
     pub header: H,
@@ -49,6 +53,7 @@ pub struct Request<H = Header, M = Vec<Message>> {
 /// What a model provider returns for a [`Request`]. It returns null instead if it no longer has the
 /// request's `base`, and is then sent the whole conversation.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Response {
     /// The reply, or why there is none.
     #[serde(flatten)]
@@ -61,6 +66,7 @@ pub struct Response {
 
 /// Token counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Usage {
     /// All of the request.
     pub input: u64,
@@ -72,6 +78,7 @@ pub struct Usage {
 
 /// Why a request has no reply, and the data of `request/error`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
     /// What can be done about it.
@@ -85,6 +92,7 @@ pub struct Failure {
 
 /// The kinds of [`Failure`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
     /// The server is busy, broken or out of reach, and may not be later.
@@ -105,8 +113,10 @@ impl Fault {
     }
 }
 
-/// A piece of a reply that is still arriving, and the data of `assistant/chunk`.
+/// A piece of a reply that is still arriving, and the data of `assistant/chunk`. One such event
+/// holds what arrived within 40 ms.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Chunk {
     /// More of the reply's text.

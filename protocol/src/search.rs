@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// `files/skipped`, a parallel event that is dispatched before a search returns.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FilesSkipped {
     /// One item for each reason.
     pub skipped: Vec<Skipped>,
@@ -11,6 +12,7 @@ pub struct FilesSkipped {
 
 /// The files and folders that a search passed over for one reason.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Skipped {
     /// Why.
     pub reason: SkipReason,
@@ -22,6 +24,7 @@ pub struct Skipped {
 
 /// Why a search passed over something.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum SkipReason {
     /// `.gitignore` or `.ignore` names it.

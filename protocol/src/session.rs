@@ -6,9 +6,10 @@ use serde_json::value::RawValue;
 use crate::LogEvent;
 
 /// `session/pre-append`, a waterfall over an event's data before it is logged, and so before a model
-/// can see it. It is not dispatched for what the model wrote, nor for a tool's result, which has been
-/// through `tools/post-execute`.
+/// can see it. It is not dispatched for steps, approvals, the model's output or tools. A tool's
+/// result has been through `tools/post-execute` instead.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct PreAppend {
     /// The conversation's id.
     pub session: String,
@@ -21,6 +22,7 @@ pub struct PreAppend {
 
 /// `session/event`, emitted for each event once it is in the log.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SessionEvent {
     /// The conversation's id.
     pub session: String,
@@ -30,6 +32,7 @@ pub struct SessionEvent {
 
 /// `session/closed`, emitted when a conversation stops being live.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SessionClosed {
     /// The conversation's id.
     pub session: String,
@@ -37,6 +40,7 @@ pub struct SessionClosed {
 
 /// One request, as `sessions.replay` rebuilds it from the log.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Replayed<R = crate::Request> {
     /// The seq of its `request/start`.
     pub seq: u64,

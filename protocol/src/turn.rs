@@ -6,6 +6,7 @@ use crate::{Failure, Fault, Header, UserMessage};
 
 /// `agent/pre-step`, a waterfall over what a step adds to the conversation.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct PreStep {
     /// The conversation's id.
     pub session: String,
@@ -23,6 +24,7 @@ pub struct PreStep {
 /// `agent/workspace`, a parallel event before each step of a conversation that has a workspace of
 /// its own. A plugin that adds to the prompt from the workspace's files does so now.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct InWorkspace {
     /// The realm of the calls that work there.
     pub realm: String,
@@ -30,6 +32,7 @@ pub struct InWorkspace {
 
 /// `agent/request`, a waterfall over the header of each request, before it is logged.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct AgentRequest {
     /// The conversation's id.
     pub session: String,
@@ -40,12 +43,15 @@ pub struct AgentRequest {
     pub header: Header,
 }
 
-/// `agent/tool-owners`, a serial event. The tool registry answers with the entry behind each tool.
+/// `agent/tool-owners`, a serial event that is dispatched when the tools do not all fit the model's
+/// window. The tool registry answers with the entry behind each tool, by the tool's name.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ToolOwners {}
 
 /// `agent/request-error`, a serial event. With no answer the turn fails.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RequestError {
     /// The conversation's id.
     pub session: String,
@@ -59,8 +65,10 @@ pub struct RequestError {
     pub error: Failure,
 }
 
-/// The answer to [`RequestError`], and the data of `request/retry`.
+/// The answer to [`RequestError`], which has the request sent again. It is also the data of
+/// `request/retry`.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Retry {
     /// How long to wait first.
@@ -73,6 +81,7 @@ pub struct Retry {
 
 /// `agent/turn-stopping`, a serial event. With no answer the turn is complete.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct TurnStopping {
     /// The conversation's id.
     pub session: String,
@@ -84,6 +93,7 @@ pub struct TurnStopping {
 
 /// The answer to [`TurnStopping`], which asks for another step.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct GoOn {
     /// What that step starts with.
