@@ -33,6 +33,10 @@ plugins:
         cp -v "$guests/wasm32-unknown-unknown/guest/${name//-/_}.wasm" target/plugins/
     done
 
+# Write the TypeScript types, the Python types and docs/protocol.md from the crate in protocol/
+generate:
+    cargo run --quiet --locked --package cordis-codegen
+
 # Run the tests, or those whose names hold the argument
 test *args:
     cargo test --locked --lib {{ guests_with_tests }} "$@"
