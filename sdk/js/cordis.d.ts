@@ -1,5 +1,7 @@
 // What a plugin in JavaScript or TypeScript is given. Payloads and results must be JSON.
 
+import type { CheckedCall, Payloads, UserMessage } from './protocol.js'
+
 /** Undoes a registration now. Unloading the plugin does that anyway. */
 export type Dispose = () => Promise<void>
 
@@ -40,39 +42,12 @@ export type Next<Payload = any> = (payload?: Payload) => Promise<any>
 /** Only in a waterfall is there a `next`. In `serial`, any result but null or undefined answers. */
 export type Listener<Payload = any> = (payload: Payload, next: Next<Payload>) => unknown
 
-export interface Call {
-  id: string
-  name: string
-  arguments: Record<string, any>
-}
+export interface Call extends CheckedCall {}
 
-export interface Message {
-  content: string
-  source?: string
-}
+export interface Message extends UserMessage {}
 
-/** The payloads of the agent's events that plugins use most. */
-export interface Events {
-  'tools/pre-execute': { call: Call }
-  'tools/execute': { call: Call }
-  'tools/post-execute': { call: Call; content: string; isError: boolean }
-  'tools/result': { call: Call; content: string; isError: boolean }
-  'tools/changed': {}
-  'tools/wanted': { name?: string }
-  'approval/warning': { call: Call }
-  'approval/preview': { call: Call }
-  'approval/request': { session?: string; call: Call; warning?: string; change?: { path: string; diff: string } }
-  'user/question': { session?: string; question: string; options: string[] }
-  'files/skipped': { skipped: { reason: string; count: number; examples: string[] }[] }
-  'agent/tool-owners': {}
-  'agent/request': { session: string; turn: number; header: Record<string, any> }
-  'agent/request-error': { session: string; turn: number; provider: string; error: any; earlier: any }
-  'agent/pre-step': { session: string; turn: number; step: number; messages: Message[]; reject?: string }
-  'agent/turn-stopping': { session: string; turn: number; answer: string }
-  'session/pre-append': { session: string; type: string; data: any }
-  'session/closed': { session: string }
-  'session/event': { session: string; event: { seq: number; type: string; time: number; data: any } }
-}
+/** The payloads of the agent's events, by name. `Answers` in `protocol.d.ts` has what a listener may return. */
+export interface Events extends Payloads {}
 
 export type PayloadOf<Name> = Name extends keyof Events ? Events[Name] : any
 

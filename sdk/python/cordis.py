@@ -36,7 +36,8 @@ _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", typ
 class Context:
     """All that is registered here is undone when the plugin unloads.
 
-    Each function that is passed in may be `async` or not.
+    Each function that is passed in may be `async` or not. `cordis_protocol` has the types of the
+    payloads and answers of the agent's events, to annotate a listener with.
     """
 
     def __init__(self) -> None:

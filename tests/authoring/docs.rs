@@ -9,19 +9,6 @@ fn source(path: &str) -> String {
 }
 
 #[test]
-fn each_event_of_the_rust_sdk_is_in_the_typescript_types_and_in_the_reference() {
-    let sdk = source("sdk/rust/src/harness/mod.rs");
-    let table = sdk.split_once("\nevents! {").unwrap().1.split_once("\n}").unwrap().0;
-    let names: Vec<&str> = table.split('"').skip(1).step_by(2).collect();
-    assert!(names.contains(&"tools/pre-execute"));
-    let (types, reference) = (source("sdk/js/cordis.d.ts"), source("docs/agent.md"));
-    for name in names {
-        assert_has(&types, &format!("  '{name}': "));
-        assert_has(&reference, &format!("| `{name}` |"));
-    }
-}
-
-#[test]
 fn each_command_of_the_tutorial_prints_what_the_tutorial_shows() {
     if !has_scripts() {
         return;

@@ -26,7 +26,11 @@ impl Language {
                 &[("templates/python/", ""), ("sdk/python/", ""), ("wit/", "wit/deps/")]
             }
             Self::C => &[("templates/c/", ""), ("wit/", "wit/deps/")],
-            Self::Js => &[("templates/js/", ""), ("sdk/js/cordis.d.ts", "cordis.d.ts")],
+            Self::Js => &[
+                ("templates/js/", ""),
+                ("sdk/js/cordis.d.ts", "cordis.d.ts"),
+                ("sdk/js/protocol.d.ts", "protocol.d.ts"),
+            ],
         }
     }
 

@@ -3,8 +3,7 @@
 import { asText, diff, html, terms } from './dom.js'
 import { showMarkdown } from './markdown.js'
 
-/** @typedef {{ seq: number, type: string, time: number, data: any }} LogEvent */
-/** @typedef {{ id: string, name: string, arguments: string }} Call */
+/** @import { Chunk, Invocation, LogEvent, ToolEnded, TurnEnded, Usage } from '../../../../../sdk/js/protocol.js' */
 
 /** @type {Record<string, string>} */
 const ENDINGS = { cancelled: 'Stopped.', interrupted: 'Interrupted.', 'max-steps': 'The turn reached its limit of steps.' }
@@ -90,13 +89,13 @@ export class Transcript {
     this.#reply = undefined
   }
 
-  /** @param {{ input: number, cached: number, output: number }} [usage] */
+  /** @param {Usage} [usage] */
   #count(usage) {
     const used = this.#used
     if (usage) this.#used = { input: used.input + usage.input, cached: used.cached + usage.cached, output: used.output + usage.output }
   }
 
-  /** @param {{ turn: number, reason: string, error?: string }} end */
+  /** @param {TurnEnded} end */
   #end({ turn, reason, error }) {
     if (reason !== 'completed') this.note(error ?? ENDINGS[reason] ?? reason, error ? 'bad' : 'dim')
     const [input, cached, output] = Object.values(this.#used).map((count) => count.toLocaleString('en'))
@@ -121,12 +120,12 @@ class Reply {
     turn.append(this.element)
   }
 
-  /** @param {{ content?: string, reasoning?: string }} more */
+  /** @param {Chunk} more */
   extend({ content = '', reasoning = '' }) {
     this.set({ content: this.#said.content + content, reasoning: this.#said.reasoning + reasoning })
   }
 
-  /** @param {{ content?: string, reasoning?: string }} all */
+  /** @param {Chunk} all */
   set({ content = '', reasoning = '' }) {
     if (content !== this.#said.content) showMarkdown(this.#text, content)
     if (reasoning !== this.#said.reasoning) this.#thought.lastElementChild?.replaceChildren(reasoning)
@@ -141,7 +140,7 @@ class Card {
   #state = html('span', { class: 'state' }, 'queued')
   #element
 
-  /** @param {HTMLElement} turn @param {Call} call */
+  /** @param {HTMLElement} turn @param {Invocation} call */
   constructor(turn, call) {
     const given = parse(call.arguments)
     const gist = Object.values(given).find((value) => typeof value === 'string') ?? ''
@@ -156,7 +155,7 @@ class Card {
     this.#state.textContent = state
   }
 
-  /** @param {{ content: string, isError: boolean }} result */
+  /** @param {ToolEnded} result */
   finish({ content, isError }) {
     if (this.#state.textContent !== 'denied') this.mark(isError ? 'error' : 'done')
     this.#state.classList.add(isError ? 'bad' : 'good')
