@@ -217,3 +217,6 @@ impl Log {
         self.in_turn.then(|| draft(&TurnEnded { turn, reason, error: error.map(String::from) }))
     }
 }
+
+#[cfg(test)]
+mod tests;
