@@ -106,3 +106,56 @@ pub fn reported(event: &Value) -> Failure {
     let status = error["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(named);
     classify(status, &body).because(format!("the server reported an error: {}", complaint(&body)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_status_and_the_wording_decide_whether_to_retry() {
+        for (status, body, expected) in [
+            (400, "unknown field", Fault::Final),
+            (400, "This model's maximum Context Length is 8192", Fault::Overflow),
+            (403, "your plan does not have this context window", Fault::Final),
+            (408, "", Fault::Transient),
+            (413, "", Fault::Overflow),
+            (429, "this minute's context limit is used up", Fault::Transient),
+            (429, r#"{"error":{"code":"insufficient_quota"}}"#, Fault::Final),
+            (500, "the request exceeds the context size", Fault::Overflow),
+            (529, "", Fault::Transient),
+        ] {
+            assert_eq!(classify(status, body), expected, "{status} {body}");
+        }
+    }
+
+    #[test]
+    fn an_error_in_a_stream_is_classified_by_its_code_or_its_type() {
+        for (event, expected) in [
+            (r#"{"error":{"type":"overloaded_error"}}"#, Fault::Transient),
+            (r#"{"error":{"code":"rate_limit_exceeded"}}"#, Fault::Transient),
+            (r#"{"error":{"type":"api_error","code":401}}"#, Fault::Final),
+            (r#"{"error":{"message":"`timeout` is not a field"}}"#, Fault::Final),
+            (r#"{"error":"prompt is too long"}"#, Fault::Overflow),
+            (r#"{"object":"error","code":503}"#, Fault::Transient),
+            ("<html>", Fault::Final),
+        ] {
+            assert_eq!(parse(event).unwrap_err().code, expected, "{event}");
+        }
+        assert_eq!(parse(r#"{"error":null,"id":1}"#).unwrap()["id"], 1);
+    }
+
+    #[test]
+    fn the_message_is_found_in_each_usual_shape_of_body() {
+        for body in [
+            r#"{"error":{"message":"Provider error","metadata":{"raw":"why"}}}"#,
+            r#"{"error":{"message":"why"}}"#,
+            r#"{"error":"why"}"#,
+            r#"{"message":"why"}"#,
+            r#"{"detail":"why"}"#,
+            " why\n",
+        ] {
+            assert_eq!(complaint(body), "why", "{body}");
+        }
+        assert_eq!(complaint(&"é".repeat(MAX_COMPLAINT)), "é".repeat(MAX_COMPLAINT / 2));
+    }
+}

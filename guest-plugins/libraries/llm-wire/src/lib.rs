@@ -281,3 +281,6 @@ pub fn object_or_empty(arguments: &str) -> &str {
         && serde_json::from_str::<IgnoredAny>(arguments).is_ok();
     if is_object { arguments } else { "{}" }
 }
+
+#[cfg(test)]
+mod tests;

@@ -90,3 +90,6 @@ impl<E: Encoder> Memo<E> {
         all.push_back(new);
     }
 }
+
+#[cfg(test)]
+mod tests;
