@@ -16,3 +16,6 @@ cordis_sdk::plugin!(llm_wire::apply::<reply::Blocks>, {
 fn origin(model: &str) -> String {
     format!("anthropic {model}")
 }
+
+#[cfg(test)]
+mod tests;

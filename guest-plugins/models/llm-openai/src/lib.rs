@@ -16,3 +16,6 @@ cordis_sdk::plugin!(llm_wire::apply::<reply::Completion>, {
 fn origin(model: &str) -> String {
     format!("openai {model}")
 }
+
+#[cfg(test)]
+mod tests;
