@@ -124,3 +124,26 @@ impl provide::compaction::Guest for Compaction {
         .await?
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn estimate(bytes: u64, sample: Option<(u64, u64)>) -> String {
+        format!("{:.2}", bytes_per_token(&RequestSize { bytes, sample }))
+    }
+
+    #[test]
+    fn bytes_that_the_provider_has_not_counted_are_three_to_a_token() {
+        assert_eq!(estimate(0, None), "3.00");
+        assert_eq!(estimate(9000, None), "3.00");
+        assert_eq!(estimate(6000, Some((3000, 3000))), "1.50");
+    }
+
+    #[test]
+    fn the_providers_count_is_believed_up_to_four_bytes_to_a_token() {
+        assert_eq!(estimate(7000, Some((7000, 2000))), "3.50");
+        assert_eq!(estimate(7000, Some((7000, 1000))), "4.00");
+        assert_eq!(estimate(7000, Some((7000, 0))), "4.00");
+    }
+}

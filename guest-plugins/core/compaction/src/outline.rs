@@ -81,3 +81,6 @@ impl Outline {
         recent.or(cuts.last()).map_or(0, |&(count, _)| count)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -85,3 +85,47 @@ impl Streak {
         self.last_step.first().map(|(name, _)| (name.clone(), self.length))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The streak's length after each of `steps`, or 0 if there is none. Each word of a step is the
+    /// argument of one call, and `user` means that the user speaks after the calls.
+    fn lengths<const N: usize>(steps: [&str; N]) -> [u32; N] {
+        let mut streak = Streak::default();
+        steps.map(|step| {
+            let calls = step.split_whitespace().filter(|word| *word != "user");
+            streak.this_step.extend(calls.map(|word| ("read".into(), word.into())));
+            streak.advance(step.ends_with("user")).map_or(0, |(_, length)| length)
+        })
+    }
+
+    #[test]
+    fn a_streak_grows_until_the_arguments_change() {
+        assert_eq!(lengths(["a", "a", "a", "b", "a"]), [1, 2, 3, 1, 1]);
+    }
+
+    #[test]
+    fn a_batch_of_calls_is_compared_as_a_whole() {
+        assert_eq!(lengths(["a b", "a b", "a c", "a", "a a"]), [1, 2, 1, 1, 1]);
+    }
+
+    #[test]
+    fn a_word_from_the_user_or_a_step_without_calls_ends_a_streak() {
+        assert_eq!(lengths(["a", "a", "a user", "a", "a"]), [1, 2, 0, 1, 2]);
+        assert_eq!(lengths(["a", "a", "", "", "a"]), [1, 2, 0, 0, 1]);
+    }
+
+    #[test]
+    fn the_tools_name_matters_and_the_order_of_its_arguments_does_not() {
+        let mut streak = Streak::default();
+        let mut step = |name: &str, arguments: &str| {
+            streak.this_step.push((name.into(), arguments.parse().unwrap()));
+            streak.advance(false).unwrap()
+        };
+        step("read", r#"{"a":1,"b":2}"#);
+        assert_eq!(step("read", r#"{"b":2,"a":1}"#), ("read".into(), 2));
+        assert_eq!(step("grep", r#"{"b":2,"a":1}"#), ("grep".into(), 1));
+    }
+}
