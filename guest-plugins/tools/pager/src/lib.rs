@@ -68,7 +68,7 @@ async fn apply(Config { page_bytes }: Config) -> Result<()> {
         Ok(result)
     })?;
     let read = async move |Arguments { id, offset }| {
-        page(&kept.borrow(), &id, offset as usize, page_bytes)
+        page(&kept.borrow(), harness::root(), &id, offset as usize, page_bytes)
     };
     Offer::SAFE.tool(TOOL, "Read on in a result that was cut.", read).await.map(drop)
 }
@@ -87,8 +87,13 @@ fn keep(kept: &mut VecDeque<Kept>, new: Kept) {
     kept.push_back(new);
 }
 
-fn page(kept: &VecDeque<Kept>, id: &str, offset: usize, bytes: usize) -> Result<String> {
-    let root = harness::root();
+fn page(
+    kept: &VecDeque<Kept>,
+    root: Option<String>,
+    id: &str,
+    offset: usize,
+    bytes: usize,
+) -> Result<String> {
     let Some(Kept { text, .. }) = kept.iter().find(|kept| kept.id == id && kept.root == root)
     else {
         fail!("the result `{id}` is no longer kept. Call its tool again");
@@ -102,4 +107,49 @@ fn page(kept: &VecDeque<Kept>, id: &str, offset: usize, bytes: usize) -> Result<
         0 => page.into(),
         left => format!("{page}\n[{left} more bytes. {}]", hint(id, start + page.len())),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn result(id: &str, text: &str) -> Kept {
+        Kept { id: id.into(), root: Some("mine".into()), text: text.into() }
+    }
+
+    /// Reads a page of four bytes from a result of eight, in the conversation `root`.
+    fn read(root: &str, id: &str, offset: usize) -> Result<String, String> {
+        page(&[result("1", "abcéfgh")].into(), Some(root.into()), id, offset, 4)
+            .map_err(|error| error.message().into())
+    }
+
+    #[test]
+    fn a_page_splits_no_character_and_says_where_the_next_one_starts() {
+        let hint =
+            |offset| format!(r#"To read on, call read_more with {{"id":"1","offset":{offset}}}"#);
+        assert_eq!(read("mine", "1", 0), Ok(format!("abc\n[5 more bytes. {}]", hint(3))));
+        assert_eq!(read("mine", "1", 4), Ok(format!("éfg\n[1 more bytes. {}]", hint(7))));
+        assert_eq!(read("mine", "1", 7), Ok("h".into()));
+        assert_eq!(read("mine", "1", 8), Err("the result has only 8 bytes".into()));
+    }
+
+    #[test]
+    fn the_result_of_another_conversation_is_treated_as_unknown() {
+        let gone = |id| Err(format!("the result `{id}` is no longer kept. Call its tool again"));
+        assert_eq!(read("mine", "2", 0), gone("2"));
+        assert_eq!(read("theirs", "1", 0), gone("1"));
+    }
+
+    #[test]
+    fn the_oldest_results_make_room_and_the_newest_is_always_kept() {
+        let mut kept = VecDeque::new();
+        let mut add = |id, bytes| {
+            keep(&mut kept, result(id, &"x".repeat(bytes)));
+            kept.iter().map(|kept| kept.id.as_str()).collect::<String>()
+        };
+        add("a", 1);
+        assert_eq!(add("b", MAX_KEPT - 1), "ab");
+        assert_eq!(add("c", 1), "bc");
+        assert_eq!(add("d", MAX_KEPT + 1), "d");
+    }
 }

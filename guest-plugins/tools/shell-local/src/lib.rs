@@ -158,3 +158,42 @@ impl Output {
         format!("{head}\n[{} bytes left out]\n{tail}", self.dropped)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is kept of `text` with room for eight bytes. It must not depend on how the text arrives.
+    fn kept(text: &str) -> String {
+        let [by_byte, by_three, whole] = [1, 3, text.len()].map(|size| {
+            let mut output = Output { half: 4, ..Output::default() };
+            text.as_bytes().chunks(size).for_each(|bytes| output.push(bytes));
+            output.text()
+        });
+        assert_eq!([&by_byte, &by_three], [&whole; 2]);
+        whole
+    }
+
+    #[test]
+    fn output_that_fits_is_kept_whole() {
+        assert_eq!(kept("abcéfgh"), "abcéfgh");
+    }
+
+    #[test]
+    fn longer_output_keeps_its_start_and_its_end() {
+        assert_eq!(kept("abcdefghijk"), "abcd\n[3 bytes left out]\nhijk");
+    }
+
+    #[test]
+    fn a_character_that_the_cut_splits_is_not_shown() {
+        assert_eq!(kept("abcé---€xy"), "abc\n[5 bytes left out]\nxy");
+    }
+
+    #[test]
+    fn streamed_output_waits_for_the_rest_of_a_character() {
+        let mut unsent = Vec::new();
+        let pieces: [&[u8]; 4] = [b"a\xe2", b"\x82", b"\xacb", b"\xffc"];
+        let sent = pieces.map(|bytes| whole_characters(&mut unsent, bytes.into()));
+        assert_eq!(sent, ["a", "", "€b", "\u{fffd}c"]);
+    }
+}
