@@ -143,3 +143,22 @@ async fn in_preset<T: 'static>(
         None => work.await,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_split_from_its_argument() {
+        assert_eq!(parse("/help"), Some(("/help", "")));
+        assert_eq!(parse("  /model \t big one \n"), Some(("/model", "big one")));
+        assert_eq!(parse("/model openai/gpt-5"), Some(("/model", "openai/gpt-5")));
+    }
+
+    #[test]
+    fn a_path_or_several_lines_are_not_a_command() {
+        for line in ["", "help", "see /help", "/etc/hosts is wrong", "/notes.md", "/new\nplan"] {
+            assert_eq!(parse(line), None, "{line:?}");
+        }
+    }
+}

@@ -25,3 +25,17 @@ fn age(milliseconds: u64) -> String {
         minutes => format!("{} days ago", minutes / 1440),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_changes_its_unit_at_two_hours_and_at_two_days() {
+        let ages = [0, 1, 119, 120, 2879, 2880].map(|minutes| age(minutes * 60_000 + 59_999));
+        assert_eq!(
+            ages,
+            ["just now", "1 min ago", "119 min ago", "2 h ago", "47 h ago", "2 days ago"]
+        );
+    }
+}
