@@ -88,8 +88,9 @@ impl Config {
         let url = &self.base_url;
         let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
         let base = base.trim_end_matches('/');
+        let after_scheme = base.split_once("://").map_or(base, |(_, rest)| rest);
         let mut ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]).rev();
-        let given = ends.find(|&end| base.ends_with(&path[..end])).unwrap_or(0);
+        let given = ends.find(|&end| after_scheme.ends_with(&path[..end])).unwrap_or(0);
         format!("{base}{}{query}", &path[given..])
     }
 }

@@ -27,3 +27,8 @@ fn a_query_stays_at_the_end_of_the_url() {
         "https://a.test/gpt/chat/completions?api-version=1&from=/chat"
     );
 }
+
+#[test]
+fn a_host_that_is_named_like_the_path_is_not_taken_for_it() {
+    assert_eq!(url("http://chat", "/chat/completions"), "http://chat/chat/completions");
+}
