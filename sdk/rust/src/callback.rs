@@ -91,3 +91,14 @@ pub async fn within<T: 'static>(realm: &str, work: impl Future<Output = T> + 'st
     context::within(realm.to_owned(), body).await?;
     outcome.take().ok_or(Error::Cancelled)
 }
+
+/// Like [`within`] if there is a `realm`. With none, it just runs `work`.
+pub async fn within_any<T: 'static>(
+    realm: Option<String>,
+    work: impl Future<Output = T> + 'static,
+) -> Result<T> {
+    match realm {
+        Some(realm) => within(&realm, work).await,
+        None => Ok(work.await),
+    }
+}

@@ -28,7 +28,7 @@ pub use self::{
         host::{
             env, fs, graph, http,
             mount::{mount, propose},
-            process, source, terminal,
+            process, source, terminal, workspace,
         },
         kernel::{
             self, clock, context,
@@ -37,7 +37,7 @@ pub use self::{
             types::{Callback, Error},
         },
     },
-    callback::{callback, defer, every, on_config, raw_callback, within},
+    callback::{callback, defer, every, on_config, raw_callback, within, within_any},
     plugin::NoConfig,
     registry::Registry,
     tool::{Offer, tool},

@@ -4,36 +4,54 @@
 
 mod agent;
 mod live;
+mod workspaces;
 
 use cordis_sdk::{
-    NoConfig, Result, context,
+    Result, context,
     events::{Listen, priority},
     fail,
     harness::{
         self, AgentOptions, GoOn, PRESET_NOTE, PRESET_REALM, PreStep, TurnEnd, TurnStopping,
         UserMessage, agent_loop, note, sessions, set_note,
     },
-    lifecycle, provide, within,
+    lifecycle, provide, within, within_any, workspace,
 };
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use self::live::{find, find_or_add};
 
 cordis_sdk::plugin!(apply, {
     "description": "The live conversations and their inboxes",
     "skippable": true,
+    "extensions": { "cordis:harness/agent-workspaces": "cordis:harness/agents" },
     "grants": {
         "provide": ["cordis:harness/agents"],
         "use": ["cordis:harness/agent-loop", "cordis:harness/sessions"],
         "guard": ["agent/pre-step", "agent/turn-stopping"],
+        "dispatch": ["agent/workspace"],
+        "workspaces": ["$workspace", "$config.workspaces"],
     },
     "limits": { "memory": "1GiB", "message": "128MiB", "time": "24h", "calls": 16384 },
 });
 provide!(agents, Agents);
+provide!(agent_workspaces, Agents);
 
-async fn apply(_: NoConfig) -> Result<()> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    /// More folders in or below which a conversation may have its workspace. The program's own
+    /// workspace is always one.
+    #[serde(default)]
+    #[expect(dead_code, reason = "the host reads it, as part of the grants")]
+    workspaces: Vec<String>,
+}
+
+async fn apply(_: Config) -> Result<()> {
     // Listen first, so that policies also see the messages that are added from the inbox.
     let first = Listen { priority: priority::FIRST, ..Listen::default() };
     first.clone().intercept(async |mut step: PreStep, next| {
+        workspaces::announce().await?;
         let Some(agent) = find(&step.session) else { return next.run(&step).await };
         let claimed = agent.claim().await?;
         // In the first step, messages left from earlier go before the turn's own text. In later
@@ -69,19 +87,30 @@ fn realm_of(preset: &str) -> Result<String> {
     Ok(format!("{PRESET_REALM}{preset}"))
 }
 
+/// Starts a conversation. With `has_workspace`, it keeps the workspace of the call being served.
+async fn create(
+    AgentOptions { preset, parent, fork }: AgentOptions,
+    has_workspace: bool,
+) -> Result<String> {
+    preset.as_deref().map(realm_of).transpose()?;
+    let session = match fork {
+        Some(from) => sessions::fork(from, None, parent).await?.session,
+        None => sessions::create(parent).await?,
+    };
+    if has_workspace {
+        workspaces::assign(&session).await?;
+    }
+    if let Some(preset) = preset {
+        set_note(&session, PRESET_NOTE, &preset).await?;
+    }
+    find_or_add(&session).open().await.map(|()| session)
+}
+
 struct Agents;
 
 impl provide::agents::Guest for Agents {
-    async fn create(AgentOptions { preset, parent, fork }: AgentOptions) -> Result<String> {
-        preset.as_deref().map(realm_of).transpose()?;
-        let session = match fork {
-            Some(from) => sessions::fork(from, None, parent).await?.session,
-            None => sessions::create(parent).await?,
-        };
-        if let Some(preset) = preset {
-            set_note(&session, PRESET_NOTE, &preset).await?;
-        }
-        find_or_add(&session).open().await.map(|()| session)
+    async fn create(options: AgentOptions) -> Result<String> {
+        create(options, workspace::realm().is_some()).await
     }
 
     async fn open(session: String) -> Result<()> {
@@ -112,10 +141,9 @@ impl provide::agents::Guest for Agents {
         within(&session.clone(), async move {
             find_or_add(&session).open().await?;
             let preset: Option<String> = note(&session, PRESET_NOTE).await?;
-            match preset {
-                Some(preset) => within(&realm_of(&preset)?, agent_loop::run(session, text)).await?,
-                None => agent_loop::run(session, text).await,
-            }
+            let preset = preset.as_deref().map(realm_of).transpose()?;
+            let workspace = workspaces::realm_of(&session).await?;
+            within_any(workspace, within_any(preset, agent_loop::run(session, text))).await??
         })
         .await?
     }

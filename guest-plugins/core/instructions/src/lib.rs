@@ -1,12 +1,16 @@
 //! Gives the model the project's AGENTS.md files. The top-level file becomes a prompt section. A
 //! file in a subfolder is added as a message once a tool has touched a file in that folder.
 
-use std::{collections::BTreeSet, path::Path, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    rc::Rc,
+};
 
 use cordis_sdk::{
     Effect, NoConfig, Result, events, fs,
     harness::{self, FileRange, Finished, PerConversation, PreStep, UserMessage, files, prompt},
-    log, scope, text,
+    log, scope, text, workspace,
 };
 use futures::lock::Mutex;
 
@@ -18,7 +22,7 @@ cordis_sdk::plugin!(apply, {
         "guard": ["agent/pre-step"],
         "listen": ["tools/result", "session/closed"],
     },
-    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
+    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096, "effects": 4096 },
 });
 
 const NAME: &str = "AGENTS.md";
@@ -31,12 +35,13 @@ struct Nested {
     unread: Vec<String>,
 }
 
+/// The prompt section of each workspace, by its realm: the text, and the effect that removes it.
 #[derive(Default)]
-struct Top(Mutex<Option<(String, Effect)>>);
+struct Top(Mutex<BTreeMap<Option<String>, (String, Option<Effect>)>>);
 
 async fn apply(_: NoConfig) -> Result<()> {
     let (top, nested) = (Rc::new(Top::default()), PerConversation::<Nested>::new()?);
-    top.refresh().await?;
+    top.refresh(true).await?;
     let touched = nested.clone();
     events::on(async move |Finished { call, is_error, .. }| {
         if let Some(path) = call.arguments["file_path"].as_str().filter(|_| !is_error) {
@@ -47,9 +52,7 @@ async fn apply(_: NoConfig) -> Result<()> {
     events::intercept(async move |mut step: PreStep, next| {
         // Refresh only at the start of a top-level turn. Changing the prompt in the middle of a
         // turn would invalidate the provider's prompt cache.
-        if step.step == 1 && harness::lineage().len() == 1 {
-            top.refresh().await?;
-        }
+        top.refresh(step.step == 1 && harness::lineage().len() == 1).await?;
         events::flush().await;
         for path in nested.with(|nested| std::mem::take(&mut nested.unread)) {
             step.messages.extend(load(&path).await.map(|text| UserMessage::by(&path, text)));
@@ -60,19 +63,26 @@ async fn apply(_: NoConfig) -> Result<()> {
 }
 
 impl Top {
-    async fn refresh(&self) -> Result<()> {
-        let (mut section, now) = (self.0.lock().await, load(NAME).await);
-        if now.as_ref() != section.as_ref().map(|(text, _)| text) {
-            if let Some((_, old)) = section.take() {
-                old.dispose().await;
-            }
-            if let Some(text) = now {
-                *section = Some((
-                    text.clone(),
-                    prompt::section(&scope(), NAME.into(), 200, text, None).await?,
-                ));
-            }
+    /// Reads the file of the call's workspace, if it has not been read or `again` is set.
+    async fn refresh(&self, again: bool) -> Result<()> {
+        let (mut sections, realm) = (self.0.lock().await, workspace::realm());
+        if !again && sections.contains_key(&realm) {
+            return Ok(());
         }
+        let text = load(NAME).await.unwrap_or_default();
+        if sections.get(&realm).is_some_and(|(old, _)| *old == text) {
+            return Ok(());
+        }
+        if let Some((_, Some(old))) = sections.remove(&realm) {
+            old.dispose().await;
+        }
+        // In another workspace, an empty section hides the file of the program's workspace.
+        let effect = if text.is_empty() && realm.is_none() {
+            None
+        } else {
+            Some(prompt::section(&scope(), NAME.into(), 200, text.clone(), realm.clone()).await?)
+        };
+        sections.insert(realm, (text, effect));
         Ok(())
     }
 }

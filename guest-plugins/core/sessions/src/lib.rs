@@ -186,7 +186,7 @@ impl provide::sessions::Guest for Sessions {
     async fn list(here: bool, limit: u32) -> Result<Vec<LogSummary>> {
         let mut logs = if is_stored() { log_store::list(here, limit).await? } else { Vec::new() };
         for log in &mut logs {
-            log.title = stored::title(&log.session).await.unwrap_or_default();
+            stored::describe(log).await;
         }
         Ok(logs)
     }

@@ -4,7 +4,9 @@ use std::{collections::VecDeque, mem};
 
 use cordis_sdk::{
     Error, Result, fail,
-    harness::{LogEvent, LogPage, UserMessage, log_store},
+    harness::{
+        LogEvent, LogPage, LogSummary, Logged, Note, UserMessage, WORKSPACE_NOTE, log_store,
+    },
     text,
 };
 
@@ -85,24 +87,34 @@ impl Reader {
     }
 }
 
-/// The start of the first thing that the user said, on one line.
-pub async fn title(session: &str) -> Option<String> {
+/// Fills in the title of `log`, and its workspace if it was given one.
+pub async fn describe(log: &mut LogSummary) {
+    log.title = read_start(log).await.unwrap_or_default();
+}
+
+/// Returns the start of the first thing that the user said, on one line. A workspace is
+/// noted before that, and is put into `log`.
+async fn read_start(log: &mut LogSummary) -> Option<String> {
     let mut start = None;
     // Read up to two pages. If the message does not fit in the first page, it starts the second.
     for _ in 0..2 {
-        let page = log_store::read(session.into(), start, TITLE_PAGE).await.ok()?;
+        let page = log_store::read(log.session.clone(), start, TITLE_PAGE).await.ok()?;
         let events = page.lines.iter().flat_map(|line| serde_json::from_str::<LogEvent>(line));
-        let mut messages = events
-            .filter(LogEvent::is::<UserMessage>)
-            .flat_map(|event| event.data::<UserMessage>());
-        if let Some(UserMessage { content, .. }) = messages.find(|message| message.source.is_none())
-        {
-            return Some(
-                text::start(&content.text(), TITLE)
-                    .split_whitespace()
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            );
+        for event in events.flat_map(|event| event.parse()) {
+            match event {
+                Logged::Note(Note { key, value }) if key == WORKSPACE_NOTE => {
+                    log.workspace = serde_json::from_str(value.get()).ok()?;
+                }
+                Logged::UserMessage(UserMessage { content, source: None }) => {
+                    return Some(
+                        text::start(&content.text(), TITLE)
+                            .split_whitespace()
+                            .collect::<Vec<_>>()
+                            .join(" "),
+                    );
+                }
+                _ => {}
+            }
         }
         start = Some(page.next?);
     }

@@ -1,12 +1,12 @@
 //! Skills are folders that hold a SKILL.md. The prompt lists only what each skill is for. The model
 //! loads a skill's instructions with the `skill` tool, so unused instructions cost no tokens.
 
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use cordis_sdk::{
     Offer, Result, fail,
-    harness::{FileRange, files, prompt},
-    log, scope, text,
+    harness::{FileRange, files, in_each_workspace, prompt},
+    log, scope, text, workspace,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,8 +14,8 @@ use yaml_rust2::parser::{Event, Parser};
 
 cordis_sdk::plugin!(apply, {
     "description": "Offers the project's skills",
-    "grants": { "use": ["cordis:harness/files", "cordis:harness/prompt"] },
-    "limits": { "message": "64MiB", "calls": 4096 },
+    "grants": { "use": ["cordis:harness/files", "cordis:harness/prompt"], "listen": ["agent/workspace"] },
+    "limits": { "message": "64MiB", "calls": 4096, "effects": 4096 },
 });
 
 const MAX_BYTES: u32 = 1 << 20;
@@ -45,9 +45,21 @@ struct Skill {
     body: String,
 }
 
+/// Each skill's description and folder, by its name.
+type Skills = BTreeMap<String, (String, String)>;
+
+thread_local! {
+    /// The skills of each workspace, by its realm.
+    static FOUND: RefCell<BTreeMap<Option<String>, Skills>> = RefCell::default();
+}
+
 async fn apply(Config { folders }: Config) -> Result<()> {
-    let mut skills = BTreeMap::new();
-    for folder in &folders {
+    in_each_workspace(async move |realm| offer(find(&folders).await, realm).await).await
+}
+
+async fn find(folders: &[String]) -> Skills {
+    let mut skills = Skills::new();
+    for folder in folders {
         let warn = |error: &cordis_sdk::Error| log!(Warn, "{}", error.message());
         for name in files::list(folder.clone()).await.inspect_err(warn).unwrap_or_default() {
             if let Ok(Some(skill)) = load(&format!("{folder}/{name}")).await.inspect_err(warn) {
@@ -55,27 +67,46 @@ async fn apply(Config { folders }: Config) -> Result<()> {
             }
         }
     }
+    skills
+}
+
+/// Lists `skills` in the prompt of the workspace that has this `realm`, and offers the tool there.
+async fn offer(skills: Skills, realm: Option<String>) -> Result<()> {
+    let is_offered_everywhere = FOUND.with_borrow(|found| found.contains_key(&None));
     if skills.is_empty() {
+        if is_offered_everywhere {
+            // An empty section hides the skills of the program's workspace.
+            prompt::section(&scope(), "skills".into(), 300, String::new(), realm).await?;
+        }
         return Ok(());
     }
     let list: String =
         skills.iter().map(|(name, (purpose, _))| format!("\n- {name}: {purpose}")).collect();
     let section =
         format!("When a task fits one of these skills, first load it with the `skill` tool.{list}");
-    prompt::section(&scope(), "skills".into(), 300, section, None).await?;
-    let body = async move |Arguments { name }| {
-        let Some((_, folder)) = skills.get(&name) else {
-            fail!(
-                "there is no skill `{name}`. The skills are: {}",
-                skills.keys().cloned().collect::<Vec<_>>().join(", ")
-            );
-        };
-        let Some(Skill { body, .. }) = load(folder).await? else {
-            fail!("{folder} has no SKILL.md any more")
-        };
-        Ok(format!("{body}\n\n[The paths in this skill are relative to {folder}.]"))
+    prompt::section(&scope(), "skills".into(), 300, section, realm.clone()).await?;
+    FOUND.with_borrow_mut(|found| found.insert(realm.clone(), skills));
+    if !is_offered_everywhere {
+        Offer { realm, ..Offer::SAFE }
+            .tool("skill", "Load the instructions of a skill.", instructions)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn instructions(Arguments { name }: Arguments) -> Result<String> {
+    let skills =
+        FOUND.with_borrow(|found| found.get(&workspace::realm()).cloned()).unwrap_or_default();
+    let Some((_, folder)) = skills.get(&name) else {
+        fail!(
+            "there is no skill `{name}`. The skills are: {}",
+            skills.keys().cloned().collect::<Vec<_>>().join(", ")
+        );
     };
-    Offer::SAFE.tool("skill", "Load the instructions of a skill.", body).await.map(drop)
+    let Some(Skill { body, .. }) = load(folder).await? else {
+        fail!("{folder} has no SKILL.md any more")
+    };
+    Ok(format!("{body}\n\n[The paths in this skill are relative to {folder}.]"))
 }
 
 /// Loads the skill in `folder`. Returns None if the folder has no SKILL.md.

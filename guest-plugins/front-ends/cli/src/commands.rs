@@ -5,9 +5,10 @@ use cordis_sdk::{
     graph::{self, Format},
     harness::{self, MODEL_NOTE, Model, Tool, agents, compaction, llm, sessions, tools},
     lifecycle::{self, Binding},
-    within,
+    within_any,
 };
 use front_end::note;
+use futures::FutureExt;
 
 use crate::chat::Chat;
 
@@ -124,10 +125,7 @@ pub async fn inside<T: 'static>(
     chat: &Chat,
     work: impl Future<Output = Result<T>> + 'static,
 ) -> Result<T> {
-    match chat.current() {
-        Some(session) => in_preset(chat, async move { within(&session, work).await? }).await,
-        None => in_preset(chat, work).await,
-    }
+    in_preset(chat, within_any(chat.current(), work).map(Result::flatten)).await
 }
 
 async fn in_preset<T: 'static>(
@@ -138,10 +136,7 @@ async fn in_preset<T: 'static>(
         Some(session) => harness::note(&session, harness::PRESET_NOTE).await?,
         None => chat.preset.borrow().clone(),
     };
-    match preset {
-        Some(preset) => within(&format!("{}{preset}", harness::PRESET_REALM), work).await?,
-        None => work.await,
-    }
+    within_any(preset.map(|preset| format!("{}{preset}", harness::PRESET_REALM)), work).await?
 }
 
 #[cfg(test)]

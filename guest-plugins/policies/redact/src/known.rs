@@ -26,9 +26,9 @@ pub struct KnownValues {
     stamps: BTreeMap<String, String>,
     values: ValueSet,
     bytes: usize,
-    /// For each value that has appeared in a text, whether it is public because a file tracked by
-    /// Git also contains it.
-    is_public: BTreeMap<String, bool>,
+    /// For each workspace and each value that has appeared in a text there, whether the value is
+    /// public because a file tracked by Git also contains it.
+    is_public: BTreeMap<String, BTreeMap<String, bool>>,
 }
 
 impl KnownValues {
@@ -71,9 +71,12 @@ impl KnownValues {
     /// about values that actually appear in a text.
     pub async fn find(&mut self, text: &str) -> Result<Vec<Range<usize>>> {
         let mut found = self.values.find(text);
+        if found.is_empty() {
+            return Ok(found);
+        }
+        let public = self.is_public.entry(fs::workspace()).or_default();
         let values = found.iter().map(|range| &text[range.clone()]);
-        let new: BTreeSet<&str> =
-            values.filter(|value| !self.is_public.contains_key(*value)).collect();
+        let new: BTreeSet<&str> = values.filter(|value| !public.contains_key(*value)).collect();
         if !new.is_empty() {
             let new: Vec<String> = new.into_iter().map(String::from).collect();
             let tracked = fs::tracked(".".into(), new.clone()).await?;
@@ -84,10 +87,10 @@ impl KnownValues {
                     log!(Debug, "cannot note that a value is private: {}", error.message());
                 }
                 let is_public = is_tracked && !seen::was_private(&value).await?;
-                self.is_public.insert(value, is_public);
+                public.insert(value, is_public);
             }
         }
-        found.retain(|range| self.is_public.get(&text[range.clone()]) != Some(&true));
+        found.retain(|range| public.get(&text[range.clone()]) != Some(&true));
         Ok(found)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use cordis_sdk::{
     callback,
     harness::{self, ShellRequest, shell},
-    text,
+    text, within_any, workspace,
 };
 use futures::{
     FutureExt,
@@ -54,9 +54,11 @@ impl Job {
             printing.upgrade().inspect(|job| job.print(&text));
             Ok(())
         });
+        // The job runs outside this call, and so must enter the call's workspace again.
+        let run = within_any(workspace::realm(), shell::run(request, Some(on_output)));
         let work = async move {
             // Dropping the call cancels it, which kills the command.
-            if let Ok(ran) = Abortable::new(shell::run(request, Some(on_output)), aborts).await {
+            if let Ok(ran) = Abortable::new(run, aborts).await.map(Result::flatten) {
                 ran.iter().for_each(|ran| ending.print(&ran.output));
                 let end =
                     ran.map_or_else(|error| error.message().into(), |ran| ran.exit.to_string());

@@ -108,6 +108,9 @@ impl provide::shell::Guest for Shell {
                 Progress::Exited(Exit::TimedOut) => break ShellExit::TimedOut(timeout_ms),
             }
         };
+        if let Some(on_output) = on_output.filter(|_| !unsent.is_empty()) {
+            on_output.invoke::<()>(&String::from_utf8_lossy(&unsent)).await?;
+        }
         Ok(ShellResult { output: output.text(), exit })
     }
 

@@ -5,7 +5,13 @@
 wasmtime::component::bindgen!({
     path: ["../../wit/kernel", "../../wit/host"],
     world: "cordis:host/imports",
-    imports: { "cordis:host/process.spawn": async | trappable, default: trappable },
+    imports: {
+        "cordis:host/fs.workspace": store | trappable,
+        "cordis:host/fs.folders": store | trappable,
+        "cordis:host/workspace.realm": store | trappable,
+        "cordis:host/process.spawn": async | store | trappable,
+        default: trappable,
+    },
     with: {
         "cordis:kernel/types": crate::wasm::bindings::types,
         "cordis:kernel/effects": crate::wasm::bindings::effects,

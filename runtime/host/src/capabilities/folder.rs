@@ -36,7 +36,7 @@ impl From<Pinned> for String {
 impl Pinned {
     /// Makes `path` absolute by expanding `~` or joining it to `base`, and stores the resolved path
     /// in `real`.
-    pub(super) fn settle(&mut self, base: &Path) {
+    pub(crate) fn settle(&mut self, base: &Path) {
         let in_home = self.path.strip_prefix("~").ok().zip(std::env::home_dir());
         self.path = normalize(
             &in_home.map_or_else(|| base.join(&self.path), |(rest, home)| home.join(rest)),
@@ -44,7 +44,7 @@ impl Pinned {
         self.real = resolve(&self.path);
     }
 
-    pub(super) fn require_folder(&self) -> Result<(), String> {
+    pub(crate) fn require_folder(&self) -> Result<(), String> {
         if self.real.is_dir() {
             return Ok(());
         }

@@ -24,6 +24,7 @@ pub mod source;
 pub mod terminal;
 pub mod trust;
 mod wasi;
+mod workspace;
 
 use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
@@ -35,7 +36,7 @@ use self::{terminal::Terminal, trust::Trust};
 
 /// The resources of this machine that all plugins share.
 pub struct Machine {
-    /// The folder that the program works in. It is absolute.
+    /// The folder that the program works in, unless a call has another. It is absolute.
     pub workspace: PathBuf,
     /// Where the program keeps its own state.
     pub home: Home,
@@ -43,6 +44,9 @@ pub struct Machine {
     pub terminal: Arc<dyn Terminal>,
     /// The record of which configs and plugin files the user trusts.
     pub trust: Arc<Trust>,
+    /// `workspace` with its links resolved.
+    real_workspace: PathBuf,
+    workspaces: workspace::Workspaces,
     clients: http::Clients,
     index: index::Index,
     git_configs: git::Parser,
@@ -54,10 +58,12 @@ pub struct Machine {
 impl Machine {
     /// Creates the shared state for one runtime. `workspace` must be absolute.
     pub fn new(workspace: PathBuf, home: Home, terminal: Arc<dyn Terminal>) -> Arc<Self> {
-        let (clients, index, git_configs, secrets) = Default::default();
+        let (clients, index, git_configs, secrets, workspaces) = Default::default();
         Arc::new(Self {
             trust: Trust::new(home.trust()),
+            real_workspace: folder::resolve(&workspace),
             workspace,
+            workspaces,
             home,
             terminal,
             clients,
@@ -90,6 +96,8 @@ pub struct Granted {
     pub machine: Arc<Machine>,
     /// The folders that the plugin may read or write.
     pub fs: Vec<fs::Grant>,
+    /// The folders in which the plugin may open workspaces.
+    pub workspaces: Vec<folder::Pinned>,
     /// The URLs that the plugin may request.
     pub http: Vec<http::Grant>,
     /// If set, the plugin may run programs, under these restrictions.
@@ -109,7 +117,8 @@ pub struct Granted {
 impl Granted {
     /// Returns a value that grants no capabilities.
     pub fn nothing(machine: Arc<Machine>) -> Self {
-        let (fs, http, process, env, terminal, graph, mount, source) = Default::default();
-        Self { machine, fs, http, process, env, terminal, graph, mount, source }
+        let (fs, workspaces, http, process, env, terminal, graph, mount, source) =
+            Default::default();
+        Self { machine, fs, workspaces, http, process, env, terminal, graph, mount, source }
     }
 }

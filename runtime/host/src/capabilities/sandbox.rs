@@ -11,7 +11,7 @@ use crate::wasm::{
     Guest, StoreData,
     bindings::{Reply, reply},
 };
-use cordis_kernel::{Error, Result, refusal};
+use cordis_kernel::{Call, Error, Result, refusal};
 
 /// The host's state for one plugin instance, including every resource that the instance can access.
 pub struct Sandbox {
@@ -50,6 +50,7 @@ impl StoreData for Sandbox {
 
     fn link(linker: &mut Linker<Self>, wasi: bool) -> wasmtime::Result<()> {
         bindings::fs::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
+        bindings::workspace::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::http::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::process::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
         bindings::terminal::add_to_linker::<_, Api>(linker, |sandbox| sandbox)?;
@@ -82,6 +83,20 @@ impl StoreData for Sandbox {
 
     fn guest(&mut self) -> &mut Guest {
         &mut self.guest
+    }
+
+    fn admit(&self, call: &Call) -> Result<()> {
+        let machine = &self.granted.machine;
+        let is_preopened = |grant: &fs::Grant| !grant.hide_secrets && machine.follows_calls(grant);
+        match machine.workspace_of(call) {
+            Some(other) if self.granted.fs.iter().any(is_preopened) => Err(Error::Denied(format!(
+                "`{}` cannot work in {}, because it uses WASI, whose folders are fixed when a plugin \
+                 starts. Start the program in that folder, or grant the plugin a narrower one",
+                self.guest.scope.id(),
+                other.folder.path.display()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn rest(&mut self) {

@@ -28,6 +28,7 @@ pub struct Grants {
     pub listen: Vec<String>,
     pub guard: Vec<String>,
     pub dispatch: Vec<String>,
+    pub workspaces: Vec<Pinned>,
 }
 
 impl Grants {
@@ -44,6 +45,10 @@ impl Grants {
         };
         for (index, grant) in grants.fs.iter_mut().enumerate() {
             grant.settle(folder, &machine.home).map_err(at(&[&"fs", &index]))?;
+        }
+        for (index, root) in grants.workspaces.iter_mut().enumerate() {
+            root.settle(folder);
+            root.require_folder().map_err(at(&[&"workspaces", &index]))?;
         }
         for (index, grant) in grants.http.iter().enumerate() {
             grant.check().map_err(at(&[&"http", &index]))?;
@@ -73,6 +78,7 @@ impl Grants {
         // here.
         let Self {
             fs,
+            workspaces,
             http,
             process,
             env,
@@ -92,6 +98,12 @@ impl Grants {
         };
         let within = [
             ("fs", fs.iter().all(|inner| other.fs.iter().any(|outer| holds(outer, inner)))),
+            (
+                "workspaces",
+                workspaces.iter().all(|inner| {
+                    other.workspaces.iter().any(|outer| inner.real.starts_with(&outer.real))
+                }),
+            ),
             (
                 "http",
                 http.iter().all(|inner| other.http.iter().any(|outer| inner.is_within(outer))),
@@ -114,6 +126,7 @@ impl Grants {
         self.fs
             .iter()
             .map(|grant| &grant.path)
+            .chain(&self.workspaces)
             .chain(self.process.iter().flat_map(|grant| &grant.write))
     }
 
@@ -138,8 +151,19 @@ impl Grants {
             .iter()
             .filter_map(|grant| grant.bearer_env.as_ref())
             .for_each(|name| machine.keep_secret(name));
-        let Self { fs, http, process, env, terminal, graph, .. } = self.clone();
-        Granted { machine: machine.clone(), fs, http, process, env, terminal, graph, mount, source }
+        let Self { fs, workspaces, http, process, env, terminal, graph, .. } = self.clone();
+        Granted {
+            machine: machine.clone(),
+            fs,
+            workspaces,
+            http,
+            process,
+            env,
+            terminal,
+            graph,
+            mount,
+            source,
+        }
     }
 }
 
@@ -154,7 +178,8 @@ pub(super) fn unversioned(service: &str) -> String {
 ///
 /// The string `$config.KEY` is replaced by that config value. `$workspace` or `$home` at the start
 /// of a string is replaced by the path of that folder. A key whose value expands to null is
-/// dropped. A list item is dropped if its `url` or `path` expands to null.
+/// dropped. A list item is dropped if its `url` or `path` expands to null, and one that
+/// expands to a list is replaced by that list's items.
 pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Value {
     match template {
         Value::Array(items) => {
@@ -163,7 +188,11 @@ pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Val
                 targets.any(|target| expand(target, config, machine).is_null())
             };
             let items = items.iter().filter(|item| !has_no_target(item));
-            items.map(|item| expand(item, config, machine)).collect()
+            let expanded = items.flat_map(|item| match expand(item, config, machine) {
+                Value::Array(list) => list,
+                one => vec![one],
+            });
+            expanded.collect()
         }
         Value::Object(fields) => {
             let fields =

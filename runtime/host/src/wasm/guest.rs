@@ -32,6 +32,8 @@ pub trait StoreData: Send + Sized + 'static {
     fn new(guest: Guest, grants: &Self::Grants, wasi: bool) -> Result<Self>;
     /// Returns the [`Guest`], which is the part of the data that every store has.
     fn guest(&mut self) -> &mut Guest;
+    /// Called before a guest that imports WASI is given `call`. An error goes to the caller.
+    fn admit(&self, call: &Call) -> Result<()>;
     /// Called when a guest that imports WASI has no task left, so that it runs no code until it is next called.
     fn rest(&mut self);
 }
@@ -135,7 +137,7 @@ pub(super) fn ask_in<T: StoreData>(
 
 /// Returns the call that the running guest task is serving, or `None` if the task has already
 /// returned its result for that call.
-pub(super) fn serving<T: StoreData>(mut store: StoreContextMut<'_, T>) -> Option<Call> {
+pub fn serving<T: StoreData>(mut store: StoreContextMut<'_, T>) -> Option<Call> {
     let task = store.async_call_stack().ok()?.last()?;
     store.data_mut().guest().tasks.get(&task).cloned()
 }

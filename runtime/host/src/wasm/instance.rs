@@ -12,7 +12,7 @@ use super::{
     Code, Guest, Limits, StoreData, export::Target, limits::bytes, running::Running,
     transfer::Transfer,
 };
-use cordis_kernel::{Call, Callback, Entered, Json, Result, Scope};
+use cordis_kernel::{Call, Callback, Entered, Error, Json, Result, Scope};
 
 pub(super) type Answer<T> = oneshot::Sender<Result<T>>;
 
@@ -21,6 +21,17 @@ pub(super) enum Request {
     Apply(Json, Answer<()>),
     Handle(u32, Json, Option<Callback>, Answer<Json>),
     Service(Target, Transfer, Answer<Transfer>),
+}
+
+impl Request {
+    fn refuse(self, error: Error) {
+        match self {
+            Self::Manifest(answer) => drop(answer.send(Err(error))),
+            Self::Apply(_, answer) => drop(answer.send(Err(error))),
+            Self::Handle(.., answer) => drop(answer.send(Err(error))),
+            Self::Service(.., answer) => drop(answer.send(Err(error))),
+        }
+    }
 }
 
 /// The channel that carries requests to a store. The channel itself is unbounded, but each call is
@@ -121,6 +132,10 @@ async fn drive<T: StoreData>(
                     Some(served) = calls.next() => served?,
                     Some(job) = jobs.recv() => {
                         let (call, request) = *job;
+                        if code.wasi && let Err(error) = accessor.with(|mut access| access.data_mut().admit(&call)) {
+                            request.refuse(error);
+                            continue;
+                        }
                         resting = false;
                         calls.push(running.serve(call, request));
                     }

@@ -38,7 +38,7 @@ pub use self::{
     compiler::componentize,
     engine::{Binary, Engine},
     export::Export,
-    guest::{Guest, StoreData, ask},
+    guest::{Guest, StoreData, ask, serving},
     limits::{Limits, bytes},
     log::Log,
     provider::{Arguments, call},

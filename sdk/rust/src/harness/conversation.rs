@@ -1,14 +1,20 @@
 //! Which conversation a call is part of, and state that is kept for each.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
-use super::{SessionClosed, realm};
+use super::{InWorkspace, SessionClosed, realm};
 use crate::{Result, context, events};
 
 /// What a preset's realm is called, before the preset's name.
 pub const PRESET_REALM: &str = realm::PRESET;
 /// The key of the note that names a conversation's preset.
 pub const PRESET_NOTE: &str = "preset";
+/// The key of the note that names a conversation's workspace, if it was given one.
+pub const WORKSPACE_NOTE: &str = "workspace";
 /// The key of the note that names the model which the user chose for a conversation.
 pub const MODEL_NOTE: &str = "model";
 
@@ -26,6 +32,24 @@ pub fn conversation() -> Option<String> {
 /// The conversation that the user sees.
 pub fn root() -> Option<String> {
     lineage().into_iter().next()
+}
+
+/// Runs `set_up` now for the program's workspace, and once for each other workspace before a
+/// conversation's first step there. `set_up` runs in that workspace, and gets its realm. It needs
+/// the grant `listen: [agent/workspace]`.
+pub async fn in_each_workspace(
+    set_up: impl AsyncFn(Option<String>) -> Result<()> + 'static,
+) -> Result<()> {
+    set_up(None).await?;
+    let done = RefCell::new(BTreeSet::new());
+    events::on(async move |InWorkspace { realm }| {
+        if !done.borrow().contains(&realm) {
+            set_up(Some(realm.clone())).await?;
+            done.borrow_mut().insert(realm);
+        }
+        Ok(())
+    })
+    .map(drop)
 }
 
 /// A value for each conversation, which is dropped when that closes. Clones share the values.

@@ -39,6 +39,10 @@ impl Grant {
     /// Resolves the path against `base`, and validates the grant. Nothing on disk is changed.
     pub fn settle(&mut self, base: &Path, home: &Home) -> Result<(), String> {
         self.path.settle(base);
+        self.check(home)
+    }
+
+    pub(in crate::capabilities) fn check(&self, home: &Home) -> Result<(), String> {
         let (shown, real) = (self.path.path.display(), &self.path.real);
         if self.access == Access::Read || real.exists() {
             self.path.require_folder()?;

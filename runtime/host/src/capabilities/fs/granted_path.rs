@@ -22,6 +22,7 @@ use super::{Access, Grant, Metadata, failure, kind};
 use crate::capabilities::{
     Home, Sandbox,
     folder::{Pinned, normalize, resolve},
+    workspace::Workspace,
 };
 use cordis_kernel::Result;
 
@@ -30,7 +31,7 @@ const MAX_LINKS: usize = 40;
 
 /// A granted folder, held open so that replacing it with a link changes nothing.
 pub struct Folder {
-    pub(super) grant: Grant,
+    pub(in crate::capabilities) grant: Grant,
     dir: Mutex<Arc<Dir>>,
     hidden: Vec<PathBuf>,
 }
@@ -51,14 +52,32 @@ pub(super) struct ResolvedPath {
 }
 
 impl Sandbox {
-    pub(super) fn granted_path(&self, path: &str, access: Access) -> Result<GrantedPath> {
-        let full = normalize(&self.granted.machine.workspace.join(path));
-        let found =
-            self.folders.iter().filter(|folder| folder.grant.access >= access).find_map(|folder| {
-                let Pinned { path, real } = &folder.grant.path;
-                let inside = full.strip_prefix(path).or_else(|_| full.strip_prefix(real)).ok()?;
-                Some(GrantedPath { folder: folder.clone(), inside: inside.into() })
-            });
+    /// The granted folders, for a call that works in `workspace`.
+    pub(super) fn folders_in(&self, workspace: Option<&Workspace>) -> Result<Vec<Arc<Folder>>> {
+        let machine = &self.granted.machine;
+        let for_call = |folder: &Arc<Folder>| match workspace {
+            Some(own) if machine.follows_calls(&folder.grant) => {
+                own.with_access_of(&folder.grant, machine)
+            }
+            _ => Ok(folder.clone()),
+        };
+        self.folders.iter().map(for_call).collect()
+    }
+
+    pub(super) fn granted_path(
+        &self,
+        workspace: Option<&Workspace>,
+        path: &str,
+        access: Access,
+    ) -> Result<GrantedPath> {
+        let full = normalize(&self.workspace_path(workspace).join(path));
+        let mut allowed =
+            self.folders_in(workspace)?.into_iter().filter(|folder| folder.grant.access >= access);
+        let found = allowed.find_map(|folder| {
+            let Pinned { path, real } = &folder.grant.path;
+            let inside = full.strip_prefix(path).or_else(|_| full.strip_prefix(real)).ok()?;
+            Some(GrantedPath { inside: inside.into(), folder })
+        });
         found.ok_or_else(|| {
             let verb = if access == Access::Write { "write" } else { "read" };
             let line = format!("fs: [{{ path: FOLDER, access: {verb} }}]");

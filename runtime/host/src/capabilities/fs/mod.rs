@@ -8,11 +8,15 @@ mod search;
 mod secrets;
 mod walk;
 
-use std::io::{self, ErrorKind};
+use std::{
+    io::{self, ErrorKind},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use cap_std::fs::{Dir, FileType};
 use rustix::fs::OFlags;
-use wasmtime::component::{Accessor, Resource};
+use wasmtime::component::{self, Accessor, Resource};
 
 pub(super) use self::granted_path::Folder;
 pub use self::{
@@ -24,12 +28,13 @@ use super::{
     Machine, Sandbox,
     bindings::fs::{self, Findings, Hit, Item, Kind, Metadata, Mode, Query, SkipReason, Skipped},
     sandbox::{Api, with},
+    workspace,
 };
 use crate::wasm::{
     ask,
     bindings::{Reply, reply},
 };
-use cordis_kernel::{Entered, Error, Result, Wait};
+use cordis_kernel::{Call, Entered, Error, Result, Wait};
 
 const MAX_ITEMS: usize = 200_000;
 
@@ -78,15 +83,30 @@ async fn on_disk<R: Send + 'static>(
     done.unwrap_or_else(|error| Err(error.into())).map_err(|error| failure(path, &error))
 }
 
+/// Finds the granted folder that `path` lies in. Also returns the workspace of `call`.
+fn locate(
+    accessor: &Accessor<Sandbox, Api>,
+    call: &Call,
+    path: &str,
+    access: Access,
+) -> Result<(GrantedPath, PathBuf)> {
+    with(accessor, |sandbox| {
+        let workspace = sandbox.granted.machine.workspace_of(call);
+        let granted_path = sandbox.granted_path(workspace.as_deref(), path, access)?;
+        Ok((granted_path, sandbox.workspace_path(workspace.as_deref()).to_owned()))
+    })
+}
+
 async fn on_path<R: Send + 'static>(
     accessor: &Accessor<Sandbox, Api>,
     path: &str,
     access: Access,
     work: impl FnOnce(&GrantedPath, &Machine) -> io::Result<R> + Send + 'static,
 ) -> Result<R> {
-    let granted_path = with(accessor, |sandbox| sandbox.granted_path(path, access))?;
+    let call = ask(accessor, Wait::Working)?;
+    let (granted_path, _) = locate(accessor, &call, path, access)?;
     let machine = with(accessor, |sandbox| sandbox.granted.machine.clone());
-    on_disk(ask(accessor, Wait::Working), path, move || work(&granted_path, &machine)).await
+    on_disk(Ok(call), path, move || work(&granted_path, &machine)).await
 }
 
 /// Unlike other work on the disk, a search ends when its call is cancelled.
@@ -96,29 +116,32 @@ async fn scan(
     pattern: Option<String>,
 ) -> Result<Findings> {
     let (path, entered) = (query.path.clone(), ask(accessor, Wait::Working)?);
-    let granted_path = with(accessor, |sandbox| sandbox.granted_path(&path, Access::Read))?;
-    let workspace = with(accessor, |sandbox| sandbox.granted.machine.workspace.clone());
+    let (granted_path, workspace) = locate(accessor, &entered, &path, Access::Read)?;
     let (call, watched) = (entered.clone(), entered.clone());
     let search =
         move || Search::new(granted_path, query, &workspace, watched)?.run(pattern.as_deref());
     call.cancellable(on_disk(Ok(entered), &path, search)).await?
 }
 
-impl fs::Host for Sandbox {
-    fn workspace(&mut self) -> wasmtime::Result<String> {
-        Ok(self.granted.machine.workspace.display().to_string())
-    }
-
-    fn folders(&mut self) -> wasmtime::Result<Vec<fs::Folder>> {
-        let folder = |Grant { path, access, .. }: &Grant| fs::Folder {
-            path: path.path.display().to_string(),
-            writable: *access == Access::Write,
-        };
-        Ok(self.granted.fs.iter().map(folder).collect())
-    }
-}
+impl fs::Host for Sandbox {}
 
 impl fs::HostWithStore<Sandbox> for Api {
+    fn workspace(mut access: component::Access<Sandbox, Self>) -> wasmtime::Result<String> {
+        let workspace = workspace::current(&mut access);
+        Ok(access.get().workspace_path(workspace.as_deref()).display().to_string())
+    }
+
+    fn folders(mut access: component::Access<Sandbox, Self>) -> wasmtime::Result<Vec<fs::Folder>> {
+        let describe = |folder: Arc<Folder>| fs::Folder {
+            path: folder.grant.path.path.display().to_string(),
+            writable: folder.grant.access == Access::Write,
+        };
+        let workspace = workspace::current(&mut access);
+        // If the grants cannot apply to this workspace, each use of them says why.
+        let folders = access.get().folders_in(workspace.as_deref()).unwrap_or_default();
+        Ok(folders.into_iter().map(describe).collect())
+    }
+
     async fn open(
         accessor: &Accessor<Sandbox, Self>,
         path: String,

@@ -85,7 +85,7 @@ pub(super) fn tracked(
     }
     // The texts go through standard input, since other users can see a program's arguments.
     let grep = "grep --cached --no-color --no-line-number --no-column --no-full-name --no-recurse-submodules -I -F -z -o -f -";
-    let git = Git::outside(&[root.clone(), machine.workspace.clone()]);
+    let git = Git::outside(&machine.with_workspaces(std::slice::from_ref(root)));
     let found =
         git.run(&folder, &grep.split(' ').collect::<Vec<_>>(), patterns.join("\n").as_bytes());
     let (found, mut public) = (found.unwrap_or_default(), HashSet::new());

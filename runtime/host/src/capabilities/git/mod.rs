@@ -67,7 +67,8 @@ impl Guard {
     /// Takes a snapshot of each repository's config and hooks, and backs up its history. This
     /// blocks the calling thread.
     pub fn begin(machine: &Arc<Machine>, area: Area) -> io::Result<Self> {
-        let (git, machine) = (Git::outside(&area.writable), machine.clone());
+        let (git, machine) =
+            (Git::outside(&machine.with_workspaces(&area.writable)), machine.clone());
         let mut guard = Self { machine, git, area, roots: Vec::new(), notices: Vec::new() };
         for path in guard.area.writable.clone() {
             let root = guard.join(path)?;
@@ -174,7 +175,7 @@ pub(super) fn refuse_write(machine: &Machine, root: &Path, path: &Path) -> io::R
         return Ok(());
     }
     let is_read_by_git = || {
-        let git = Git::outside(&[root.to_owned(), machine.workspace.clone()]);
+        let git = Git::outside(&machine.with_workspaces(&[root.to_owned()]));
         let repositories = machine.index.repositories(root);
         Walk::new(&git, &machine.git_configs).reaches(&repositories, root, path)
     };

@@ -41,7 +41,7 @@ fn filtered(bwrap: &Path, sockets: Sockets) -> io::Result<Command> {
 }
 
 pub(super) fn command(policy: &Policy, name: &str) -> io::Result<Command> {
-    let bwrap = program(&policy.writable).ok_or(io::ErrorKind::NotFound)?;
+    let bwrap = program(&policy.untrusted).ok_or(io::ErrorKind::NotFound)?;
     let mut command =
         filtered(&bwrap, if policy.network { Sockets::Any } else { Sockets::Namespaced })?;
     if policy.network {

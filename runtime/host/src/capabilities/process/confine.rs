@@ -25,6 +25,8 @@ pub enum Method {
 pub(super) struct Policy {
     pub workdir: PathBuf,
     pub writable: Vec<PathBuf>,
+    /// The folders that this or another tool can write to, from which the host runs no program.
+    pub untrusted: Vec<PathBuf>,
     /// Paths that can be neither read nor written, even inside a writable folder. Each of them must
     /// exist.
     pub hidden: Vec<PathBuf>,
@@ -57,8 +59,8 @@ fn works(method: Method, writable: &[PathBuf]) -> bool {
 impl Policy {
     /// A command that runs `program` under this policy, as the leader of a new session.
     pub fn command(&self, method: Method, program: &str) -> io::Result<Command> {
-        let method = method.chosen(&self.writable);
-        if !works(method, &self.writable) {
+        let method = method.chosen(&self.untrusted);
+        if !works(method, &self.untrusted) {
             let message = format!("{method:?} does not work on this machine. Set `sandbox: auto`");
             return Err(io::Error::other(message));
         }

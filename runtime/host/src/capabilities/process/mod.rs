@@ -20,7 +20,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
-use wasmtime::component::{Accessor, Resource};
+use wasmtime::component::{Access, Accessor, Resource};
 
 pub use self::{child::Child, confine::Method, server::Server};
 use self::{child::Lease, confine::Policy};
@@ -31,6 +31,7 @@ use super::{
     folder::{Pinned, resolve},
     git::{Area, Guard},
     sandbox::{Api, share},
+    workspace::{self, Workspace},
 };
 use crate::wasm::{
     ask,
@@ -90,9 +91,13 @@ impl Sandbox {
     }
 
     /// The folders that programs can write to, without links.
-    fn writable(&self, grant: &Grant) -> io::Result<Vec<PathBuf>> {
-        let granted = grant.write.iter().map(|folder| folder.unmoved().map(Path::to_owned));
-        [Ok(resolve(&self.granted.machine.workspace))].into_iter().chain(granted).collect()
+    fn writable(&self, workspace: Option<&Workspace>, grant: &Grant) -> io::Result<Vec<PathBuf>> {
+        let unmoved = |folder: &Pinned| folder.unmoved().map(Path::to_owned);
+        let workspace = workspace.map_or_else(
+            || Ok(resolve(&self.granted.machine.workspace)),
+            |own| unmoved(&own.folder),
+        );
+        [workspace].into_iter().chain(grant.write.iter().map(unmoved)).collect()
     }
 
     fn hidden(&self, grant: &Grant) -> Vec<PathBuf> {
@@ -107,7 +112,8 @@ impl Sandbox {
     /// of Git's files that it never got to.
     pub(super) fn check_after_crash(&self) {
         let Some(grant) = &self.granted.process else { return };
-        let (machine, writable) = (&self.granted.machine, self.writable(grant).unwrap_or_default());
+        let (machine, writable) =
+            (&self.granted.machine, self.writable(None, grant).unwrap_or_default());
         if Guard::was_abandoned(machine, &writable) {
             let (machine, area) =
                 (machine.clone(), Area { writable, hidden: self.hidden(grant), scratch: None });
@@ -119,14 +125,21 @@ impl Sandbox {
         }
     }
 
-    fn policy(&mut self, grant: &Grant, workdir: &Path) -> io::Result<(Policy, Arc<TempDir>)> {
+    fn policy(
+        &mut self,
+        workspace: Option<&Workspace>,
+        grant: &Grant,
+        workdir: &Path,
+    ) -> io::Result<(Policy, Arc<TempDir>)> {
         let scratch = match &self.scratch {
             Some(scratch) => scratch.clone(),
             None => self.scratch.insert(TempDir::with_prefix("cordis-")?.into()).clone(),
         };
+        let writable = self.writable(workspace, grant)?;
         let policy = Policy {
             workdir: resolve(workdir),
-            writable: self.writable(grant)?,
+            untrusted: self.granted.machine.with_workspaces(&writable),
+            writable,
             hidden: self.hidden(grant),
             scratch: resolve(scratch.path()),
             network: grant.network,
@@ -134,19 +147,24 @@ impl Sandbox {
         Ok((policy, scratch))
     }
 
-    async fn start_program(&mut self, command: process::Command) -> Result<Child> {
+    async fn start_program(
+        &mut self,
+        workspace: Option<&Workspace>,
+        command: process::Command,
+    ) -> Result<Child> {
         let (grant, opening) = (self.process_grant()?, self.openings.take()?);
         let (machine, scope) = (self.granted.machine.clone(), self.guest.scope.clone());
         let name = command.program.clone();
         let failed = |error| Error::Failed(format!("cannot run {name}: {error}"));
-        let workdir = machine.workspace.join(command.workdir.as_deref().unwrap_or("."));
+        let workdir =
+            self.workspace_path(workspace).join(command.workdir.as_deref().unwrap_or("."));
         if !workdir.is_dir() {
             return Err(Error::Failed(format!(
                 "the working folder {} does not exist",
                 workdir.display()
             )));
         }
-        let (policy, scratch) = self.policy(&grant, &workdir).map_err(failed)?;
+        let (policy, scratch) = self.policy(workspace, &grant, &workdir).map_err(failed)?;
         let limit = Duration::from_millis(command.timeout_ms);
         let prepare = move || {
             let mut program = policy.command(grant.sandbox, &command.program)?;
@@ -159,7 +177,7 @@ impl Sandbox {
                 .env("TERM", "dumb")
                 .envs(GIT_IN_FOREGROUND)
                 .args(&command.args);
-            let is_confined = grant.sandbox.chosen(&policy.writable) != Method::Off;
+            let is_confined = grant.sandbox.chosen(&policy.untrusted) != Method::Off;
             let Policy { writable, hidden, scratch: folder, .. } = policy;
             let window = machine.trust.open_window(if is_confined {
                 writable.clone()
@@ -182,14 +200,21 @@ impl Sandbox {
 impl process::Host for Sandbox {
     fn is_unconfined(&mut self) -> Reply<bool> {
         reply(self.process_grant().map(|grant| {
-            let writable = self.writable(&grant).unwrap_or_default();
-            grant.sandbox == Method::Auto && Method::Auto.chosen(&writable) == Method::Off
+            let writable = self.writable(None, &grant).unwrap_or_default();
+            let untrusted = self.granted.machine.with_workspaces(&writable);
+            grant.sandbox == Method::Auto && Method::Auto.chosen(&untrusted) == Method::Off
         }))
     }
+}
 
-    async fn spawn(&mut self, command: process::Command) -> Reply<Resource<Child>> {
-        let child = self.start_program(command).await;
-        self.hand_out(child)
+impl process::HostWithStore<Sandbox> for Api {
+    async fn spawn(
+        mut access: Access<'_, Sandbox, Self>,
+        command: process::Command,
+    ) -> Reply<Resource<Child>> {
+        let workspace = workspace::current(&mut access);
+        let child = access.get().start_program(workspace.as_deref(), command).await;
+        access.get().hand_out(child)
     }
 }
 
