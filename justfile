@@ -37,6 +37,11 @@ plugins:
 generate:
     cargo run --quiet --locked --package cordis-codegen
 
+# Run the two programs that embed the runtime
+examples: plugins
+    cargo run --locked {{ features }} --example host-only -- target/plugins/counter.wasm
+    cargo run --locked {{ features }} --example embed
+
 # Run the tests, or those whose names hold the argument
 test *args:
     cargo test --locked --lib {{ guests_with_tests }} "$@"

@@ -2,10 +2,25 @@
 
 #![allow(clippy::print_stdout, reason = "it shows what happens")]
 
-use runtime::{Runtime, Service, Val};
+use runtime::{
+    Runtime,
+    kernel::{self, Call},
+};
 use serde_json::json;
 
-const COUNTER: &str = "example:counter/counter";
+use self::counter::Provider;
+
+// This generates the module `counter`.
+runtime::bindgen!("../wit/kernel", "../examples/counter/wit");
+
+struct Constant;
+
+impl Provider for Constant {
+    async fn add(&self, _: &Call, amount: u32) -> kernel::Result<u64> {
+        println!("the plugin passed {amount}");
+        Ok(42)
+    }
+}
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -20,19 +35,13 @@ async fn main() -> anyhow::Result<()> {
             json!({ "id": "counter", "name": format!("{folder}/counter.wasm"), "grants": grants }),
         )
         .await?;
-    let total = runtime.call(COUNTER, "add", vec![Val::U32(5)]).await?;
+    let total = counter::add(&runtime.caller(), 5).await?;
     runtime.unmount("counter").await?;
-    println!("the plugin returned {total:?}");
+    println!("the plugin returned {total}");
 
     // A native provider, called from a sandbox.
-    let add = async |arguments| {
-        println!("the plugin passed {arguments:?}");
-        Ok(Some(Val::Result(Ok(Some(Box::new(Val::U64(42)))))))
-    };
-    runtime
-        .provide("native", Service::new("example:counter/counter@1.0.0").function("add", add))
-        .await?;
-    let (name, grants) = (format!("{folder}/ticker.wasm"), json!({ "use": [COUNTER] }));
+    runtime.provide("native", Constant.into_service()).await?;
+    let (name, grants) = (format!("{folder}/ticker.wasm"), json!({ "use": [counter::NAME] }));
     runtime.mount(json!({ "id": "ticker", "name": name, "config": { "everyMs": 60_000 }, "grants": grants })).await?;
 
     for node in runtime.graph() {

@@ -3,11 +3,14 @@
 mod agents;
 mod basics;
 mod compaction;
+mod deltas;
 mod durability;
 mod endurance;
 mod fairness;
 mod project;
+mod records;
 mod self_modification;
 mod sessions;
 mod subagents;
 mod turn;
+mod workspaces;

@@ -6,6 +6,8 @@ mod events;
 mod exercises;
 mod layers;
 mod library;
+mod native;
+mod released_wit;
 mod reload;
 mod seeing;
 mod services;

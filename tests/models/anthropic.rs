@@ -141,3 +141,17 @@ fn half_an_answer_is_never_a_success_here_either() {
         assert_eq!(model.requests().len(), requests, "{why}");
     }
 }
+
+#[test]
+fn the_blocks_of_a_stored_reply_go_back_in_their_order() {
+    let model = Server::model(vec![reply(&[text("Done.")], "end_turn")]);
+    let world = asking(&model);
+    world.write("../home/sessions/old.jsonl", include_str!("../fixtures/session-v1-blocks.jsonl"));
+    world.run(&["run", "--resume", "old", "Go on"]).ok();
+    let messages = &model.request(0).json()["messages"];
+    let kinds =
+        messages[1]["content"].as_array().unwrap().iter().map(|block| block["type"].clone());
+    assert_eq!(kinds.collect::<Value>(), json!(["text", "tool_use", "thinking", "tool_use"]));
+    assert_eq!(messages[0]["content"][0]["text"], "[An image was left out.]What is this?");
+    assert_lacks(&model.request(0).body, "deniedBy");
+}
