@@ -22,9 +22,16 @@ fn each_command_of_the_tutorial_prints_what_the_tutorial_shows() {
         for run in body.split("$ runtime ").skip(1) {
             let (line, shown) = run.split_once('\n').unwrap();
             let words = shlex::split(line).unwrap();
-            let ended = world.run(&words.iter().map(String::as_str).collect::<Vec<_>>());
+            let args: Vec<&str> = words.iter().map(String::as_str).collect();
+            let ended = match args[..] {
+                // Only the last section needs a compiler, and it starts with this command.
+                ["new", ..] if !Project::has_tools("rust") => return,
+                ["new", ..] => world.run(&args).ok(),
+                ["build", folder] => Project::build_rust(&world, folder).ok(),
+                _ => world.run(&args),
+            };
             assert_eq!(ended.stdout, shown, "{line}: {}", ended.stderr);
-            if shown.is_empty() {
+            if shown.is_empty() && !matches!(args[0], "new" | "build") {
                 // The text around the command quotes its error.
                 let error = ended.stderr.lines().last().unwrap().trim_start_matches("error: ");
                 assert_has(&tutorial, error);

@@ -34,9 +34,24 @@ pub fn peer(file: &str) -> Option<Command> {
     have(&tool("clients/node_modules/.bin/playwright-core"), &["--version"]).then_some(node)
 }
 
+/// Gives a Rust project the repository's versions, so that a new release elsewhere cannot fail a
+/// test.
+fn pin_versions(world: &World, folder: &str) {
+    world.write(&format!("{folder}/Cargo.lock"), fs::read(format!("{ROOT}/Cargo.lock")).unwrap());
+}
+
+/// Starts `runtime build` in `folder`. The compilers need the user's own environment.
+fn start_build(world: &World, folder: &str, args: &[&str]) -> Live {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_runtime"));
+    command.arg("build").args(args).current_dir(world.path(folder));
+    command.env("CORDIS_HOME", world.path("../home"));
+    command.env("CARGO_TARGET_DIR", PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("projects"));
+    Live::start(command).slow()
+}
+
 impl Project {
-    /// None if the language's tools are not here.
-    pub fn new(language: &'static str) -> Option<Self> {
+    /// Whether the language's tools are here.
+    pub fn has_tools(language: &str) -> bool {
         let has_c = || {
             have(
                 "clang",
@@ -51,22 +66,23 @@ impl Project {
             )
         };
         let has_node = || have(&tool("node/node_modules/.bin/jco"), &["--version"]);
-        let has_tools = match language {
+        match language {
             "c" => has_c(),
             "python" => have(&tool("python/bin/componentize-py"), &["--version"]),
             // Rust is there, but is as slow to build as the others.
             "ts" | "rust" => has_node(),
             _ => super::has_scripts(),
-        };
-        let world = has_tools.then(World::new)?;
+        }
+    }
+
+    /// None if the language's tools are not here.
+    pub fn new(language: &'static str) -> Option<Self> {
+        let world = Self::has_tools(language).then(World::new)?;
         world.run(&["new", "demo", "--lang", language]).ok();
         match language {
             "ts" => symlink(tool("node/node_modules"), world.path("demo/node_modules")).unwrap(),
             "python" => symlink(tool("python"), world.path("demo/.venv")).unwrap(),
-            // The repository's versions, so that a new release elsewhere cannot fail a test.
-            "rust" => {
-                world.write("demo/Cargo.lock", fs::read(format!("{ROOT}/Cargo.lock")).unwrap())
-            }
+            "rust" => pin_versions(&world, "demo"),
             _ => {}
         }
         Some(Self { world, language })
@@ -77,14 +93,15 @@ impl Project {
         self.world.write(&format!("demo/{to}"), fs::read(format!("{ROOT}/{from}")).unwrap());
     }
 
-    /// The compilers need the user's own environment.
+    /// Runs `runtime build FOLDER` on a Rust project that the test made itself. The target folder
+    /// is shared, so no other test's project may have the same name.
+    pub fn build_rust(world: &World, folder: &str) -> Ended {
+        pin_versions(world, folder);
+        start_build(world, ".", &[folder]).end()
+    }
+
     pub fn builder(&self, flags: &[&str]) -> Live {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_runtime"));
-        command.arg("build").args(flags).current_dir(self.world.path("demo"));
-        command.env("CORDIS_HOME", self.world.path("../home"));
-        command
-            .env("CARGO_TARGET_DIR", PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("projects"));
-        Live::start(command).slow()
+        start_build(&self.world, "demo", flags)
     }
 
     /// Returns the plugin's file.
