@@ -5,7 +5,7 @@ set positional-arguments
 # These recipes leave out what only a release needs, which keeps builds quick. CI turns it on.
 features := if env("CI", "") == "" { "--no-default-features" } else { "" }
 # The crates outside `runtime/` that have unit tests. They run natively.
-guests_with_tests := `grep -rlE '^ *#\[test\]' guest-plugins protocol schema secrets tests/properties | sed 's|/src/.*|/Cargo.toml|' | sort -u | xargs sed -n 's/^name = "\(.*\)"/--package \1/p' | xargs`
+guests_with_tests := `grep -rlE '^ *#\[test\]' catalog guest-plugins protocol schema secrets tests/properties | sed 's|/src/.*|/Cargo.toml|' | sort -u | xargs sed -n 's/^name = "\(.*\)"/--package \1/p' | xargs`
 
 # List the recipes
 default:
@@ -54,6 +54,16 @@ integration *args:
 # Run the unit tests of one crate, such as cordis-kernel or tool-files
 unit crate *args:
     cargo test --locked --lib --package "$@"
+
+# Update the catalogue of models from the newest @earendil-works/pi-ai
+catalog:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT
+    package=@earendil-works/pi-ai
+    npm pack --silent --pack-destination "$scratch" "$package@$(npm view $package version)"
+    tar -xzf "$scratch"/*.tgz -C "$scratch"
+    python3 catalog/generate.py "$scratch/package"
 
 # Fuzz one parser: log, rules, schema, secrets or sse
 fuzz parser seconds="600":

@@ -114,6 +114,8 @@ pub enum Stage {
     Denied(String),
     /// The policies have allowed the call, and its body is about to run.
     Run,
+    /// The body has attached these images to its result.
+    Attached(Vec<crate::Image>),
     /// The body has ended or will not run, and the result is about to be returned.
     Finish,
 }

@@ -41,6 +41,20 @@ pub struct Image {
     pub sha256: String,
     /// Such as `image/png`.
     pub media_type: String,
+    /// In pixels.
+    #[serde(default)]
+    pub width: u32,
+    /// In pixels.
+    #[serde(default)]
+    pub height: u32,
+}
+
+impl Image {
+    /// How many bytes of text take as much of a model's window as this image. Providers charge
+    /// about a token for 750 pixels, and a token is about three bytes.
+    pub fn text_bytes(&self) -> usize {
+        (u64::from(self.width) * u64::from(self.height) / 250) as usize
+    }
 }
 
 /// Data that means something to one model alone.
@@ -63,6 +77,9 @@ pub struct Invocation {
     pub name: String,
     /// The arguments as the model's own text, which may not be JSON.
     pub arguments: String,
+    /// What the provider has signed, and wants back with this call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signed: Option<Opaque>,
 }
 
 /// The blocks of one message, in order.
@@ -111,6 +128,26 @@ impl Content {
         })
     }
 
+    /// The images, in order.
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.0.iter().filter_map(|block| match block {
+            Block::Image(image) => Some(image),
+            _ => None,
+        })
+    }
+
+    /// Adds `images` at the end.
+    #[must_use]
+    pub fn with_images(mut self, images: impl IntoIterator<Item = Image>) -> Self {
+        self.0.extend(images.into_iter().map(Block::Image));
+        self
+    }
+
+    /// The sum of [`Image::text_bytes`] over all images.
+    pub fn image_bytes(&self) -> usize {
+        self.images().map(Image::text_bytes).fold(0, usize::saturating_add)
+    }
+
     /// Replaces the text of each text block with what `change` makes of it.
     pub fn map_text(&mut self, change: impl Fn(&str) -> String) {
         for block in &mut self.0 {
@@ -137,12 +174,6 @@ impl Content {
             }
             all
         })
-    }
-
-    /// Adds the images of `outdated`, whose other blocks the plain fields have replaced.
-    fn with_images_of(mut self, outdated: Self) -> Self {
-        self.0.extend(outdated.0.into_iter().filter(|block| matches!(block, Block::Image(_))));
-        self
     }
 }
 
@@ -183,7 +214,7 @@ impl TextFields {
             (None, None) => Err(de::Error::missing_field("content")),
             (Some(text), None) => Ok(text.into()),
             (Some(text), Some(blocks)) if text != blocks.text() => {
-                Ok(Content::from(text).with_images_of(blocks))
+                Ok(Content::from(text).with_images(blocks.images().cloned()))
             }
             (_, Some(blocks)) => Ok(blocks),
         }
@@ -237,7 +268,7 @@ impl ReplyFields {
         Ok(match plain.blocks.take().map(Content) {
             None => plain.into_content(),
             Some(blocks) if plain == Self::default() || plain == Self::plain(&blocks) => blocks,
-            Some(blocks) => plain.into_content().with_images_of(blocks),
+            Some(blocks) => plain.into_content().with_images(blocks.images().cloned()),
         })
     }
 }

@@ -53,6 +53,7 @@ events! {
     waterfall "agent/request": AgentRequest => AgentRequest,
     serial "agent/request-error": RequestError => Retry,
     serial "agent/turn-stopping": TurnStopping => GoOn,
+    waterfall "compaction/keep": CompactionKeep => CompactionKeep,
     waterfall "tools/pre-execute": PreExecute => Decision,
     waterfall "tools/execute": Execute => Output,
     waterfall "tools/post-execute": PostExecute => PostExecute,

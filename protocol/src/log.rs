@@ -258,6 +258,9 @@ pub struct Prune {
     pub over: usize,
     /// What replaces it.
     pub content: String,
+    /// The tools whose results are left alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<String>,
 }
 
 /// A summary takes the place of the conversation's first messages.

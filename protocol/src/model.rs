@@ -74,6 +74,12 @@ pub struct Usage {
     pub cached: u64,
     /// The reply.
     pub output: u64,
+    /// What the request cost in US dollars, as the provider reports it or else at its list prices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
+    /// The model's context window in tokens, which `input` and `output` together fill.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u32>,
 }
 
 /// Why a request has no reply, and the data of `request/error`.

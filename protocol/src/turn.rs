@@ -99,3 +99,16 @@ pub struct GoOn {
     /// What that step starts with.
     pub messages: Vec<UserMessage>,
 }
+
+/// `compaction/keep`, a waterfall before a conversation is shortened. Listeners add what the model
+/// must go on seeing word for word.
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct CompactionKeep {
+    /// The conversation's id.
+    pub session: String,
+    /// Texts that are added to a summary.
+    pub texts: Vec<String>,
+    /// The tools whose results are not pruned.
+    pub tools: Vec<String>,
+}

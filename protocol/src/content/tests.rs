@@ -12,11 +12,11 @@ fn text(text: &str) -> Block {
 }
 
 fn image() -> Block {
-    Block::Image(Image { sha256: "ab".into(), media_type: "image/png".into() })
+    Block::Image(Image { sha256: "ab".into(), media_type: "image/png".into(), width: 2, height: 1 })
 }
 
 fn call() -> Block {
-    Block::ToolCall(Invocation { id: "1".into(), name: "t".into(), arguments: "{}".into() })
+    Block::ToolCall(Invocation { id: "1".into(), name: "t".into(), arguments: "{}".into(), signed: None })
 }
 
 fn reply(blocks: Vec<Block>) -> Reply {

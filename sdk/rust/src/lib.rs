@@ -40,7 +40,7 @@ pub use self::{
     callback::{callback, defer, every, on_config, raw_callback, within, within_any},
     plugin::NoConfig,
     registry::Registry,
-    tool::{Offer, tool},
+    tool::{Attachments, Offer, tool},
 };
 
 /// The standard library's allocator, in a version that uses the heap that the linker leaves. To

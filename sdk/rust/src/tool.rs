@@ -5,8 +5,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    Effect, Result, callback,
-    harness::{Tool, tool_registry},
+    Callback, Effect, Error, Result, callback,
+    harness::{Image, Tool, tool_registry},
     plugin::schema_of,
     scope,
 };
@@ -19,6 +19,16 @@ pub async fn tool<A: DeserializeOwned + JsonSchema, O: Serialize>(
     body: impl AsyncFn(A) -> Result<O> + 'static,
 ) -> Result<Effect> {
     Offer::default().tool(name, description, body).await
+}
+
+/// Adds to the result of one tool call.
+pub struct Attachments(Option<Callback>);
+
+impl Attachments {
+    /// Shows the model an image, which the `images` service has stored, after the result's text.
+    pub async fn add(&self, image: &Image) -> Result<()> {
+        self.0.as_ref().ok_or(Error::failed("this tool registry takes no images"))?.invoke(image).await
+    }
 }
 
 /// How to offer a tool, where the defaults of [`tool`] will not do.
@@ -41,10 +51,20 @@ impl Offer {
         description: &str,
         body: impl AsyncFn(A) -> Result<O> + 'static,
     ) -> Result<Effect> {
+        self.tool_with_attachments(name, description, async move |arguments, _| body(arguments).await).await
+    }
+
+    /// Like [`Offer::tool`], for a tool whose result may have images.
+    pub async fn tool_with_attachments<A: DeserializeOwned + JsonSchema, O: Serialize>(
+        self,
+        name: &str,
+        description: &str,
+        body: impl AsyncFn(A, Attachments) -> Result<O> + 'static,
+    ) -> Result<Effect> {
         let (Self { safe, realm }, parameters) = (self, parameters(schema_of::<A>()));
         let tool =
             Tool { name: name.into(), description: description.into(), parameters, safe, realm };
-        let body = callback(async move |arguments, _| body(arguments).await);
+        let body = callback(async move |arguments, next| body(arguments, Attachments(next)).await);
         tool_registry::register(&scope(), tool, body).await
     }
 }

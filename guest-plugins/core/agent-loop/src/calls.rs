@@ -89,7 +89,7 @@ async fn one(
             Ok(())
         })
     };
-    let Invocation { id, name, arguments } = call.clone();
+    let Invocation { id, name, arguments, .. } = call.clone();
     let result =
         tools::execute(ToolCall { id: id.clone(), name: name.clone(), arguments }, Some(pace));
     let result = result.await;

@@ -88,7 +88,7 @@ impl Pass {
 
     async fn prune(&mut self, count: usize, over: usize, content: &str) -> Result<()> {
         if self.outline.results(count).any(|length| length > over) {
-            self.log(&Prune { count, over, content: content.into() }).await?;
+            self.log(&Prune { count, over, content: content.into(), except: Vec::new() }).await?;
         }
         Ok(())
     }

@@ -150,7 +150,7 @@ impl Timeline {
     }
 }
 
-fn describe(Usage { input, cached, output }: Usage) -> String {
+fn describe(Usage { input, cached, output, .. }: Usage) -> String {
     format!("{input} tokens in, {cached} cached, {output} out")
 }
 
