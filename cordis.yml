@@ -10,18 +10,23 @@
 - id: persistence
   name: builtin:persistence
 
+- id: images
+  name: builtin:images
+
 - id: compaction
   name: builtin:compaction
 
 # The prompt
 
+# To replace the built-in advice on how to work, add `config: { persona: YOUR TEXT }`.
 - id: prompt
   name: builtin:prompt
-  config:
-    persona: Use the tools. Be concise.
 
 - id: workspace
   name: builtin:prompt-workspace
+
+- id: environment
+  name: builtin:prompt-environment
 
 - id: instructions
   name: builtin:instructions

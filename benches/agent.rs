@@ -121,11 +121,13 @@ pub fn save() {
         thread::sleep(Duration::from_millis(50));
         let script = timed(|| (world.write("v.js", script(n)), applied("reloaded v")).1);
         assert_eq!(api.post("tools/v", json!({})).expect(200)["content"], n.to_string());
+        let (from, to) = match n {
+            1 => ("builtin:prompt\n", "builtin:prompt\n  config:\n    persona: x\n"),
+            _ => ("    persona: ", "    persona: x"),
+        };
         (
             script,
-            timed(|| {
-                (world.edit("cordis.yml", "persona: ", "persona: x"), applied("reloaded prompt")).1
-            }),
+            timed(|| (world.edit("cordis.yml", from, to), applied("reloaded prompt")).1),
         )
     };
     let (scripts, configs): (Vec<_>, Vec<_>) = (1..=15).map(save).unzip();

@@ -9,6 +9,7 @@
 - { id: llm, disabled: true }
 - { id: retry, disabled: true }
 - { id: compaction, disabled: true }
+- { id: environment, disabled: true }
 - { id: repeat-guard, disabled: true }
 - { id: subagent, disabled: true }
 - { id: todo, disabled: true }

@@ -18,15 +18,16 @@ fn the_shipped_config_runs_a_turn_from_any_folder() {
     assert_eq!(world.logged("tool/result", "content"), ["hello from cordis\n[exit code: 0]"]);
     assert_eq!(
         world.outline(),
-        "turn/start step/start user/message request/header request/start assistant/message \
+        "turn/start session/note step/start user/message request/header request/start assistant/message \
          tool/call approval/request approval/decision tool/result step/end \
          step/start request/start assistant/message step/end turn/end"
     );
     assert_eq!(world.logged("assistant/chunk", "content").concat(), ANSWER);
     assert_eq!(world.logged("turn/end", "reason"), ["completed"]);
-    let system =
-        format!("Use the tools. Be concise.\n\n<env>\ncwd: {}\n</env>", world.path(".").display());
-    assert_eq!(world.logged("request/header", "system"), [system]);
+    let persona = include_str!("../../guest-plugins/core/prompt/src/persona.md");
+    let start = format!("{persona}\n<env>\ncwd: {}\n</env>\n\n", world.path(".").display());
+    let [system] = &world.logged("request/header", "system")[..] else { panic!("one header") };
+    assert!(system.starts_with(&start), "{system}");
 }
 
 #[test]

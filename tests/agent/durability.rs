@@ -91,7 +91,10 @@ fn a_message_that_waits_for_its_turn_outlasts_the_process() {
             api.post(&format!("{conversation}/messages"), json!({ "text": text })).expect(202);
             model.request(0);
         }
-        api.get(&format!("{conversation}/events")).until("session/note");
+        let mut events = api.get(&format!("{conversation}/events"));
+        // The first note is the prompt's snapshot, and the second holds the waiting message.
+        events.until("session/note");
+        events.until("session/note");
         live.signal(signal);
         live.wait();
         world.run(&["run", "--continue", "third"]).ok();

@@ -86,7 +86,7 @@ fn what_is_typed_during_a_turn_steers_it() {
         screen.contains("assistant> Once upon\n") && screen.ends_with("you> a cat")
     });
     chat.type_in("\r\x1b[200~two\rlines\x1b[201~\r/tools\rhalf a");
-    eventually(|| (world.logged("session/note", "key").len() == 2).then_some(())).unwrap();
+    eventually(|| (world.logged("session/note", "key").len() == 3).then_some(())).unwrap();
     chat.until(|screen| screen.ends_with("you> half a"));
     drop(dictate);
     // The command waits for the turn, and what was not entered is at the next prompt.
@@ -139,7 +139,7 @@ fn the_commands_work_in_a_pipe_and_print_plain_text() {
     chat.say("/help")
         .expect("/compact")
         .say("/tools")
-        .expect("bash            Run a shell command.\n");
+        .expect("bash            Run a command with bash.\n");
     chat.say("/plugins")
         .expect("loop (builtin:agent-loop) active")
         .say("/nope")

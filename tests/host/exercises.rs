@@ -76,7 +76,11 @@ fn change_the_persona() {
     let model = Server::model(vec![says("hi")]);
     let world = World::new().asking(&model);
     let mut chat = chatting(&world);
-    world.edit("cordis.yml", "Use the tools. Be concise.", "You are a pirate.");
+    world.edit(
+        "cordis.yml",
+        "builtin:prompt\n",
+        "builtin:prompt\n  config: { persona: You are a pirate. }\n",
+    );
     chat.expect("applied the save: reloaded prompt\n").say("second").end().ok();
     assert_eq!(world.logged("user/message", "content"), ["first", "second"]);
     let system = &world.logged("request/header", "system")[1];

@@ -16,9 +16,13 @@ provide!(prompt, Prompt);
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
-    /// Who the model is told that it is. This is the section with order 0.
-    #[serde(default)]
+    /// Who the model is told that it is, and how it should work. This is the section with order 0.
+    #[serde(default = "default_persona")]
     persona: String,
+}
+
+fn default_persona() -> String {
+    include_str!("persona.md").into()
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -38,6 +38,12 @@ const MAX_RUNNING: usize = 16;
 const MAX_KEPT: usize = 64;
 const MAX_WAIT_MS: u64 = 600_000;
 
+const OUTPUT: &str = "Read what a background job has printed since you last read it, and its state.\n\
+    At least the last 1 MB of unread output is kept. You are told at your next step when a job ends, \
+    so wait with wait_ms instead of polling. Jobs outlive the turn, but not the program.";
+const KILL: &str = "Stop a background job and every process that it started.\n\
+    Returns its unread output.";
+
 /// One conversation's jobs, keyed by job id.
 type Started = BTreeMap<u32, Rc<Job>>;
 
@@ -50,14 +56,15 @@ thread_local! {
 
 #[derive(Deserialize, JsonSchema)]
 struct Output {
-    /// Leave it out to list the jobs.
+    /// The id that bash returned. Leave it out to list the jobs.
     job_id: Option<u32>,
-    /// How long to wait for the job to end.
+    /// Wait up to this many milliseconds for the job to end. Default 0, at most 600000.
     wait_ms: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Kill {
+    /// The id that bash returned.
     job_id: u32,
 }
 
@@ -76,9 +83,9 @@ async fn apply(_: NoConfig) -> Result<()> {
         step.messages.extend(ended.into_iter().map(|news| UserMessage::by("jobs", news)));
         next.run(&step).await
     })?;
-    Offer::SAFE.tool("job_output", "Read what a background job has printed.", output).await?;
+    Offer::SAFE.tool("job_output", OUTPUT, output).await?;
     let kill = async |Kill { job_id }| find(job_id).inspect(|job| job.kill()).map(|job| job.read());
-    tool("job_kill", "Stop a background job.", kill).await.map(drop)
+    tool("job_kill", KILL, kill).await.map(drop)
 }
 
 /// Works on the jobs of the caller's conversation.

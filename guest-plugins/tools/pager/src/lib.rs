@@ -38,7 +38,9 @@ fn forty_kilobytes() -> usize {
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// The id in the note where the result was cut.
     id: String,
+    /// The byte to start at, from 0. The note gives the next one.
     offset: u32,
 }
 
@@ -70,7 +72,13 @@ async fn apply(Config { page_bytes }: Config) -> Result<()> {
     let read = async move |Arguments { id, offset }| {
         page(&kept.borrow(), harness::root(), &id, offset as usize, page_bytes)
     };
-    Offer::SAFE.tool(TOOL, "Read on in a result that was cut.", read).await.map(drop)
+    let description = format!(
+        "Read on in a tool result that was cut.\n\
+         A result of over {page_bytes} bytes shows only its start and its end. Each call returns up to \
+         that many bytes. The newest {} MiB of such results are kept, until the program ends.",
+        MAX_KEPT >> 20
+    );
+    Offer::SAFE.tool(TOOL, &description, read).await.map(drop)
 }
 
 fn hint(id: &str, offset: usize) -> String {

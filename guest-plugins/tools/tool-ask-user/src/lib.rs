@@ -14,15 +14,21 @@ cordis_sdk::plugin!(apply, {
     "limits": { "calls": 4096 },
 });
 
+const DESCRIPTION: &str = "Ask the user a question, and wait for the answer.\n\
+    Use it for a decision or a fact that only the user has, and not to get a call approved. It fails \
+    if nobody is there to answer.";
+
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// One question that can be understood by itself.
     #[schemars(length(min = 1))]
     question: String,
+    /// Answers to suggest. The user may give another. Default none.
     options: Option<Vec<String>>,
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
-    tool("ask_user", "Ask the user a question, and wait for the answer.", ask).await.map(drop)
+    tool("ask_user", DESCRIPTION, ask).await.map(drop)
 }
 
 async fn ask(Arguments { question, options }: Arguments) -> Result<String> {

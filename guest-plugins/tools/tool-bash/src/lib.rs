@@ -19,13 +19,22 @@ cordis_sdk::plugin!(apply, {
 });
 
 const JOBS: &str = "cordis:harness/jobs";
+const DESCRIPTION: &str = "Run a command with bash.\n\
+    Returns stdout and stderr together, then the exit code. Each call is a new shell, so `cd` and \
+    variables do not carry over. There is no terminal and no input. Every process that the command \
+    started is killed when it ends, so use run_in_background instead of `&`. Long output loses its \
+    middle. The user may have configured limits other than those below.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Arguments {
+    /// One command or a whole script.
     command: String,
+    /// Kill it after this many milliseconds. Default 120000, at most 600000. In the background, both are 12 hours.
     timeout_ms: Option<u64>,
+    /// Where to run it, absolute or relative to the working folder, which is the default.
     workdir: Option<String>,
+    /// Return a job id at once, for job_output and job_kill. Up to 16 jobs can run. Default false.
     #[serde(rename = "run_in_background")]
     background: Option<bool>,
 }
@@ -35,7 +44,7 @@ async fn apply(_: NoConfig) -> Result<()> {
         let warning = if call.name == "bash" { shell::warning().await? } else { None };
         Ok(warning.is_some().then_some(Danger { warning }))
     })?;
-    tool("bash", "Run a shell command.", bash).await?;
+    tool("bash", DESCRIPTION, bash).await?;
     Ok(())
 }
 

@@ -31,9 +31,12 @@ cordis_sdk::plugin!(apply, {
 });
 provide!(scripts, Scripts);
 
-const MOUNT: &str = "Give yourself new tools, from a sandboxed JavaScript module: export function \
-    apply(ctx) { ctx.tools.register({ name, description, parameters: JSON_SCHEMA, async execute(args) \
-    { return text } }) }";
+const MOUNT: &str = "Give yourself new tools, from a sandboxed JavaScript module.\n\
+    They are offered from your next step, in this conversation. The module can import nothing, has no \
+    Node.js APIs, and has no files or network without grants. A call may use 5 s of CPU and 60 s in \
+    all. You can have 16 plugins.";
+const UNMOUNT: &str = "Remove a plugin that you have mounted, and all of its tools.";
+const LIST: &str = "List the plugins that you have mounted in this conversation, with their tools.";
 
 thread_local! {
     static MOUNTS: RefCell<BTreeMap<String, Rc<Mounts>>> = RefCell::default();
@@ -41,14 +44,17 @@ thread_local! {
 
 #[derive(Deserialize, JsonSchema)]
 struct Mount {
+    /// 1 to 40 letters, digits, _ or -. It replaces a plugin of yours with this name.
     name: String,
+    /// export function apply(ctx) { ctx.tools.register({ name, description, parameters: JSON_SCHEMA, async execute(args) { return text } }) }
     source: String,
-    /// Needs the user's yes: fs: [{path, access}] for ctx.fs, or http: [{url}] for fetch.
+    /// Default none. The user must approve them on the terminal: fs: [{path, access: "read" or "write"}] for ctx.fs.readFile, writeFile and readdir, or http: [{url}] for fetch.
     grants: Option<Map<String, Value>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Unmount {
+    /// The name that you gave to plugin_mount.
     name: String,
 }
 
@@ -81,12 +87,8 @@ async fn apply(_: NoConfig) -> Result<()> {
     };
     tool("plugin_mount", MOUNT, mount).await?;
     let unmount = async |Unmount { name }| own()?.unmount(&name).await;
-    tool("plugin_unmount", "Remove a plugin that you have mounted.", unmount).await?;
-    Offer::SAFE
-        .tool("plugin_list", "List the plugins that you have mounted.", async |List {}| {
-            Ok(own()?.list())
-        })
-        .await?;
+    tool("plugin_unmount", UNMOUNT, unmount).await?;
+    Offer::SAFE.tool("plugin_list", LIST, async |List {}| Ok(own()?.list())).await?;
     Ok(())
 }
 

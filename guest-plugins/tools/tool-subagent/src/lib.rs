@@ -31,15 +31,23 @@ fn two() -> usize {
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// The task, with all that the agent must know and what its answer should hold.
     #[schemars(length(min = 1))]
     prompt: String,
-    /// Let it see this conversation so far.
+    /// Let it see this conversation so far. By default it sees only the prompt.
     fork: Option<bool>,
 }
 
 async fn apply(config: Config) -> Result<()> {
+    let description = format!(
+        "Give a task to another agent, and wait for its final answer.\n\
+         Use it for self-contained work whose details you do not need, such as a wide search. It \
+         works in the same files with your tools, and cannot be asked a follow-up. Several calls in \
+         one reply run at once, so do not let them edit the same files. Subagents can nest {} deep.",
+        config.max_depth
+    );
     let body = async move |arguments| delegate(&config, arguments).await;
-    Offer::SAFE.tool("subagent", "Give a task to another agent, and get its answer.", body).await?;
+    Offer::SAFE.tool("subagent", &description, body).await?;
     Ok(())
 }
 

@@ -14,13 +14,18 @@ cordis_sdk::plugin!(apply, {
     "limits": { "calls": 4096 },
 });
 
+const DESCRIPTION: &str = "Replace your to-do list, which the user can see.\n\
+    Use it for a task of many steps, and update it as you start and finish each one.";
+
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// The whole list, in order. An item that you leave out is removed.
     todos: Vec<Item>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Item {
+    /// One step, in a few words.
     content: String,
     status: Status,
 }
@@ -34,7 +39,7 @@ enum Status {
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
-    tool("todo_write", "Replace your to-do list, for a task of many steps.", write).await.map(drop)
+    tool("todo_write", DESCRIPTION, write).await.map(drop)
 }
 
 impl From<Item> for Todo {
