@@ -6,6 +6,8 @@ set positional-arguments
 features := if env("CI", "") == "" { "--no-default-features" } else { "" }
 # The crates outside `runtime/` that have unit tests. They run natively.
 guests_with_tests := `grep -rlE '^ *#\[test\]' catalog guest-plugins protocol schema secrets tests/properties | sed 's|/src/.*|/Cargo.toml|' | sort -u | xargs sed -n 's/^name = "\(.*\)"/--package \1/p' | xargs`
+# What the scripted model does in `./x run` when no model is set. Its tool needs no approval.
+demo := '[{"tool": "glob", "arguments": {"pattern": "README*"}}, {"say": "Hello. I am a scripted model, and that was a real tool. To connect a real model, run: ./x setup"}]'
 
 # List the recipes
 default:
@@ -14,7 +16,12 @@ default:
 # Run one turn, as in: ./x run "Say hello"
 [no-cd]
 run *args:
-    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" {{ features }} -- run "$@"
+    @CORDIS_SCRIPT={{ quote(env("CORDIS_SCRIPT", demo)) }} cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" {{ features }} -- run "$@"
+
+# Choose a model, check its key, and make it the default
+[no-cd]
+setup *args:
+    @cargo run --locked --manifest-path "{{ justfile_directory() }}/Cargo.toml" {{ features }} -- setup "$@"
 
 # Chat, and apply each save of the config
 [no-cd]

@@ -41,7 +41,7 @@ struct Prices {
 }
 
 /// The tokens of one request and its reply, by what they cost.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Tokens {
     /// Input that was neither read from the provider's cache nor written to it.
     pub uncached: u64,

@@ -20,6 +20,7 @@ pub static CATALOG: Catalog = Catalog {
 pub fn profile(name: &str) -> Option<Profile> {
     let all = [
         Profile { name: "mcp", text: include_str!("../../profiles/mcp.yml") },
+        Profile { name: "small", text: include_str!("../../profiles/small.yml") },
         Profile { name: "web", text: include_str!("../../profiles/web.yml") },
     ];
     all.into_iter().find(|profile| profile.name == name)

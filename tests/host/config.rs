@@ -94,7 +94,7 @@ fn an_error_in_a_patch_or_a_flag_names_that() {
         .fails_with(&["--max-steps: entry `loop`: config.maxSteps: must be at least 1"]);
     world
         .run(&["run", "--model", "m", "hi"])
-        .fails_with(&["--model: entry `llm`: config.baseUrl: is required"]);
+        .fails_with(&["--model m does not say where that model is", "PROVIDER/NAME"]);
     world.run(&["serve", "absent.yml"]).fails_with(&["cannot read", "absent.yml"]);
 }
 

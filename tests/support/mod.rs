@@ -29,6 +29,12 @@ pub use self::{
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
+/// What the scripted model does in a world that sets no model.
+const ONE_ECHO: &str = r#"[
+    { "tool": "bash", "arguments": { "command": "echo hello from cordis" } },
+    { "say": "That is all that this scripted model has to say." }
+]"#;
+
 /// The `.wasm` file of a crate in `tests/`, `examples/` or `benches/`.
 pub fn plugin(name: &str) -> String {
     static BUILT: LazyLock<Vec<(String, PathBuf)>> = LazyLock::new(|| {
@@ -202,7 +208,8 @@ impl World {
         fs::rename(self.path(&format!("{path}.new")), self.path(path)).unwrap();
     }
 
-    /// The binary with `args`, and with the patch if there is one.
+    /// The binary with `args`, and with the patch if there is one. Where no model is set, it asks
+    /// for the scripted one.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_runtime"));
         command
@@ -211,9 +218,15 @@ impl World {
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap());
         command.env("CORDIS_HOME", self.path("../home")).env("HOME", self.path("../user"));
+        if matches!(args[0], "run" | "serve" | "web") {
+            command.env("CORDIS_SCRIPT", ONE_ECHO);
+        }
         command.envs(self.variables.iter().cloned());
         if !self.rows.is_empty()
-            && !matches!(args[0], "init" | "inspect" | "trust" | "new" | "build" | "add" | "save")
+            && !matches!(
+                args[0],
+                "init" | "inspect" | "trust" | "new" | "build" | "add" | "save" | "setup"
+            )
         {
             command.args(["--patch", "../patch.yml"]);
         }

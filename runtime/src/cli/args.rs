@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use serde_json::Value;
 
+use super::model::Protocol;
 use cordis_host::capabilities::graph::Format;
 
 /// Runs a list of sandboxed WebAssembly plugins. The list that it ships with is an AI agent.
@@ -37,6 +38,8 @@ impl From<Drawing> for Format {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Choose a model, check its key, and make it the default in all folders
+    Setup(Setup),
     /// Mount a config, apply each save of it, and chat if it has the `cli` entry
     Serve {
         /// The list of entries [default: ./cordis.yml, or else the built-in one]
@@ -54,6 +57,9 @@ pub(super) enum Command {
         /// Print the log's events, one a line, in place of the answer
         #[arg(long)]
         json: bool,
+        /// Send an image with the prompt. Repeatable
+        #[arg(long, value_name = "FILE")]
+        attach: Vec<PathBuf>,
         #[command(flatten)]
         agent: Agent,
     },
@@ -82,6 +88,8 @@ pub(super) enum Command {
         config: Option<PathBuf>,
         #[command(flatten)]
         layers: Layers,
+        #[command(flatten)]
+        model: Model,
     },
     /// Print the entries that the config and its patches come to, and which file set each row
     Config {
@@ -89,6 +97,8 @@ pub(super) enum Command {
         config: Option<PathBuf>,
         #[command(flatten)]
         layers: Layers,
+        #[command(flatten)]
+        model: Model,
     },
     /// Start a config, and print its plugins with their states, services, listeners and effects
     Graph {
@@ -295,7 +305,7 @@ pub(super) struct Mount {
 
 #[derive(Default, clap::Args)]
 pub(super) struct Layers {
-    /// Apply a profile before any patch: web, mcp, or profiles/NAME.yml in CORDIS_HOME
+    /// Apply a profile before any patch: small, web, mcp, or profiles/NAME.yml in CORDIS_HOME
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
     /// Change or insert entries from a patch file. Repeatable
@@ -326,7 +336,7 @@ pub(super) struct Agent {
     pub model: Model,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct Model {
     /// Stop a turn after this many requests to the model
     #[arg(long, value_name = "N")]
@@ -334,12 +344,37 @@ pub(super) struct Model {
     /// Use an OpenAI-compatible endpoint, such as https://api.deepseek.com/v1
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
-    /// The model to ask there
+    /// The API at --base-url, if it is not chat/completions
+    #[arg(long, value_enum, requires = "base_url")]
+    pub protocol: Option<Protocol>,
+    /// PROVIDER/NAME, a model at the endpoint that is set, or `scripted`
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
     /// The environment variable that holds the endpoint's key, if it needs one
     #[arg(long, value_name = "VAR")]
     pub api_key_env: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Setup {
+    /// A hosted provider, such as anthropic or openai. With --base-url, the one behind that proxy
+    #[arg(long, value_name = "ID")]
+    pub provider: Option<String>,
+    /// The model's name, or PROVIDER/NAME [default: the provider's usual model]
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// Use any other server, such as http://localhost:8080/v1
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// The API there [default: the provider's, or else chat]
+    #[arg(long, value_enum, requires = "base_url")]
+    pub protocol: Option<Protocol>,
+    /// Store only the name of this environment variable, which holds the key
+    #[arg(long, value_name = "VAR", conflicts_with = "key_stdin")]
+    pub api_key_env: Option<String>,
+    /// Read the key from standard input, and store it in a private file
+    #[arg(long)]
+    pub key_stdin: bool,
 }
 
 #[derive(clap::Args)]

@@ -1,11 +1,17 @@
 //! What the command line's flags do to the config.
 
 use crate::catalog::DEFAULT_CONFIG;
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
-use super::args::{Agent, Layers, Model, Mount, Server, Sessions, Tool};
+use super::{
+    args::{Agent, Layers, Model, Mount, Server, Sessions, Tool},
+    model::Choice,
+};
 use cordis_host::{
     capabilities::Home,
     loader::{Base, CONFIG, Override, Patch, Sources},
@@ -18,7 +24,7 @@ pub(super) const WEB: &str = "web";
 pub(super) const MCP: &str = "mcp";
 /// The shipped entries that `runtime mcp` keeps when it is given no config.
 const BARE: [&str; 4] = ["tools", "approval", "redact", "hmr"];
-const MODELS: [&str; 2] = ["builtin:llm-openai", "builtin:llm-anthropic"];
+pub(super) const ROUTER: &str = "builtin:llm-router";
 
 impl Layers {
     pub fn is_empty(&self) -> bool {
@@ -34,7 +40,8 @@ impl Layers {
         self.profile.inspect(|name| add_profile(&mut sources, name, home));
         sources.patches.push(Patch { path: home.data.join("patch.yml"), optional: true });
         sources.patches.extend(self.patch.into_iter().map(|path| Patch { path, optional: false }));
-        sources
+        // Commands that have no flags for the model still get the default one.
+        Model::default().over(sources, home)
     }
 }
 
@@ -48,9 +55,7 @@ fn add_profile(sources: &mut Sources, name: &str, home: &Home) {
 
 impl Server {
     pub fn web(self, config: Option<PathBuf>, model: Model, home: &Home) -> Sources {
-        let mut sources = self.sources(WEB, config, home);
-        sources.overrides.extend(model.overrides());
-        sources
+        model.over(self.sources(WEB, config, home), home)
     }
 
     pub fn mcp(self, config: Option<PathBuf>, http: bool, home: &Home) -> Sources {
@@ -90,11 +95,11 @@ impl Mount {
     ) -> Sources {
         let change = |(key, value)| Override {
             flag,
-            id: FRONT_END,
+            id: FRONT_END.into(),
             names,
             key,
             value,
-            voids: None,
+            voids: &[],
             is_optional: false,
         };
         Sources { overrides: keys.into_iter().map(change).collect(), ..self.sources(home) }
@@ -132,29 +137,15 @@ impl Tool {
 }
 
 impl Model {
-    fn is_chosen(&self) -> bool {
+    pub fn is_chosen(&self) -> bool {
         self.base_url.is_some() || self.model.is_some()
     }
 
-    fn overrides(self) -> impl Iterator<Item = Override> {
-        let llm = |flag, key, value: Option<String>| {
-            Some(Override { names: &MODELS, ..set(flag, "llm", key, value)? })
-        };
-        let is_chosen = self.is_chosen();
-        let overrides = [
-            // The model on the command line goes before the one that is first in the file.
-            set_in_router("--model", "chosen", is_chosen.then_some("llm")),
-            set("--max-steps", "loop", "maxSteps", self.max_steps),
-            // The file's key was meant for the file's endpoint.
-            llm("--base-url", "baseUrl", self.base_url).map(|o| Override {
-                voids: Some("apiKeyEnv"),
-                names: &MODELS[..1],
-                ..o
-            }),
-            llm("--model", "model", self.model),
-            llm("--api-key-env", "apiKeyEnv", self.api_key_env),
-        ];
-        overrides.into_iter().flatten()
+    /// Returns `sources` with these flags applied.
+    pub fn over(self, mut sources: Sources, home: &Home) -> Sources {
+        sources.overrides.extend(set("--max-steps", "loop", "maxSteps", self.max_steps));
+        sources.rules = vec![Arc::new(Choice::new(self, home))];
+        sources
     }
 }
 
@@ -168,47 +159,50 @@ impl Agent {
             set("--preset", FRONT_END, "preset", self.preset),
             set("--yes", FRONT_END, "yes", self.yes.then_some(true)),
         ];
-        let overrides = overrides.into_iter().flatten().chain(self.model.overrides()).collect();
-        Sources { overrides, ..self.layers.sources(config, home) }
+        let overrides = overrides.into_iter().flatten().collect();
+        self.model.over(Sources { overrides, ..self.layers.sources(config, home) }, home)
     }
 
     pub fn one_turn(
         self,
         config: Option<PathBuf>,
         prompt: String,
+        images: Vec<String>,
         json: bool,
         home: &Home,
     ) -> Sources {
         let mut sources = Sources { one_job: true, ..self.sources(config, home) };
         sources.overrides.extend(set("`runtime run`", FRONT_END, "prompt", Some(prompt)));
+        let images = Some(images).filter(|images| !images.is_empty());
+        sources.overrides.extend(set("--attach", FRONT_END, "images", images));
         sources.overrides.extend(set("--json", FRONT_END, "json", json.then_some(true)));
         sources
     }
 }
 
 /// A config need not have the built-in router.
-fn set_in_router(
+pub(super) fn set_in_router(
     flag: &'static str,
     key: &'static str,
     value: Option<impl Into<Value>>,
 ) -> Option<Override> {
     let plain = set(flag, "router", key, value)?;
-    Some(Override { names: &["builtin:llm-router"], is_optional: true, ..plain })
+    Some(Override { names: &[ROUTER], is_optional: true, ..plain })
 }
 
-fn set(
+pub(super) fn set(
     flag: &'static str,
-    id: &'static str,
+    id: &str,
     key: &'static str,
     value: Option<impl Into<Value>>,
 ) -> Option<Override> {
     Some(Override {
         flag,
-        id,
+        id: id.into(),
         names: &[],
         key,
         value: value?.into(),
-        voids: None,
+        voids: &[],
         is_optional: false,
     })
 }

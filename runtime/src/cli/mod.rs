@@ -2,14 +2,17 @@
 
 mod add;
 mod args;
+mod attach;
 mod build;
 mod flags;
 mod logs;
+mod model;
 mod new;
 mod probe;
 mod progress;
 mod report;
 mod serve;
+mod setup;
 mod trust;
 
 use std::{
@@ -26,6 +29,7 @@ use clap::{CommandFactory, Parser};
 use self::{
     args::{Args, Command},
     flags::{FRONT_END, MCP, WEB},
+    model::Notice,
 };
 use crate::catalog::{CATALOG, DEFAULT_CONFIG};
 use cordis_bridges::terminal::Console;
@@ -110,26 +114,32 @@ fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
 async fn run(command: Command, process: &Process) -> Result<u8> {
     let home = &process.home;
     match command {
+        Command::Setup(flags) => setup::setup(flags, process).await,
         Command::Serve { config, agent } => {
-            serve::serve(agent.sources(config, home), FRONT_END, process).await
+            let notice = Notice::new(agent.preset.as_deref());
+            serve::serve(agent.sources(config, home), FRONT_END, Some(&notice), process).await
         }
         Command::Web { config, server, model } => {
-            serve::serve(server.web(config, model, home), WEB, process).await
+            let notice = Notice::new(None);
+            serve::serve(server.web(config, model, home), WEB, Some(&notice), process).await
         }
         Command::Mcp { config, http, server } => {
             ensure!(
                 config.is_some() || !server.layers.is_empty(),
                 "there are no tools to offer. Name a config, or a plugin with --plugin FILE"
             );
-            serve::serve(server.mcp(config, http, home), MCP, process).await
+            serve::serve(server.mcp(config, http, home), MCP, None, process).await
         }
-        Command::Run { prompt, config, json, agent } => {
+        Command::Run { prompt, config, json, attach, agent } => {
+            let images = attach::read(&attach)?;
             let prompt =
                 prompt.filter(|prompt| prompt != "-").map_or_else(|| piped_prompt(process), Ok)?;
-            serve::run(agent.one_turn(config, prompt, json, home), process).await
+            let notice = Notice::new(agent.preset.as_deref());
+            let sources = agent.one_turn(config, prompt, images, json, home);
+            serve::run(sources, Some(&notice), process).await.map(|code| notice.exit_code(code))
         }
-        Command::Tool(tool) => serve::run(tool.sources(home), process).await,
-        Command::Sessions(action) => serve::run(action.sources(home), process).await,
+        Command::Tool(tool) => serve::run(tool.sources(home), None, process).await,
+        Command::Sessions(action) => serve::run(action.sources(home), None, process).await,
         Command::Graph { config, format, layers } => {
             let draw = async |kernel: &Kernel| {
                 print(process, &graph::draw(&kernel.graph(), format.into())).map(|()| 0)
@@ -148,13 +158,14 @@ async fn run(command: Command, process: &Process) -> Result<u8> {
             };
             serve::idle(mount.sources(home), process, dispatch).await
         }
-        Command::Check { config, layers } => {
-            let (_, config) = load(layers.sources(config, home), process).await?;
+        Command::Check { config, layers, model } => {
+            let (_, config) = load(model.over(layers.sources(config, home), home), process).await?;
             let (text, all_start) = report::check(&config);
             print(process, &text).map(|()| u8::from(!all_start))
         }
-        Command::Config { config, layers } => {
-            print(process, &loader(layers.sources(config, home), process)?.show()?).map(|()| 0)
+        Command::Config { config, layers, model } => {
+            let sources = model.over(layers.sources(config, home), home);
+            print(process, &loader(sources, process)?.show()?).map(|()| 0)
         }
         Command::Inspect { plugin } => {
             let inspected = loader(Sources::default(), process)?.inspect(&plugin).await?;

@@ -45,6 +45,13 @@ pub(super) fn requested(entries: &[Requested]) -> String {
     let mut text = String::new();
     for Requested { id, name, config, grants } in entries {
         let _ = writeln!(text, "{id} ({name})");
+        let mut config = config.clone();
+        // The files of `--attach` would push everything else off the screen.
+        if let Some(Value::Array(images)) =
+            config.get_mut("images").filter(|_| name == "builtin:cli")
+        {
+            images.fill("…".into());
+        }
         rows(&mut text, "config", (!config.is_null()).then(|| config.to_string()).into_iter());
         rows(&mut text, "grants", grants.as_object().into_iter().flat_map(lines));
     }

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use rustix::fs::{FileType, Stat, fstat};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{flags::FRONT_END, progress, report};
+use super::{flags::FRONT_END, model::Notice, progress, report};
 use cordis_host::{
     capabilities::terminal::{Terminal, is_yes},
     loader::{Requested, Sources, Untrusted},
@@ -19,8 +19,13 @@ use cordis_kernel::{Kernel, State};
 
 /// Runs until the entry `front` ends the program or a signal comes. A later save may take that
 /// entry away and bring it back.
-pub(super) async fn serve(sources: Sources, front: &str, process: &Process) -> Result<u8> {
-    mounted(sources, process, front == FRONT_END && is_daemon(), async |kernel| {
+pub(super) async fn serve(
+    sources: Sources,
+    front: &str,
+    notice: Option<&Notice>,
+    process: &Process,
+) -> Result<u8> {
+    mounted(sources, notice, process, front == FRONT_END && is_daemon(), async |kernel| {
         if kernel.status(front).is_some_and(|status| status.state != State::Active) {
             bail!("{} cannot start", if front == FRONT_END { "the chat" } else { "the server" });
         }
@@ -38,8 +43,12 @@ fn is_daemon() -> bool {
 }
 
 /// Runs until the front end has done its one job, or cannot.
-pub(super) async fn run(sources: Sources, process: &Process) -> Result<u8> {
-    mounted(sources, process, false, async |kernel| {
+pub(super) async fn run(
+    sources: Sources,
+    notice: Option<&Notice>,
+    process: &Process,
+) -> Result<u8> {
+    mounted(sources, notice, process, false, async |kernel| {
         kernel.down(FRONT_END).await;
         bail!("there is nothing to run this, because `{FRONT_END}` is down")
     })
@@ -52,13 +61,26 @@ pub(super) async fn idle(
     process: &Process,
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
 ) -> Result<u8> {
-    mounted(sources, process, true, work).await
+    mounted(sources, None, process, true, work).await
+}
+
+/// Runs `work`, which mounts nothing, until it ends or a signal comes. A signal gives an exit code.
+pub(super) async fn until_signal<T>(
+    work: impl Future<Output = Result<T>>,
+) -> Result<Result<T, u8>> {
+    let mut signals = Signals::new(false)?;
+    tokio::select! {
+        biased;
+        code = signals.next(|| false) => Ok(Err(code)),
+        outcome = work => outcome.map(Ok),
+    }
 }
 
 /// Mounts `sources` and runs `work` on the settled tree. Shuts down when it returns, when a plugin
 /// asks to exit, or on a signal.
 async fn mounted(
     sources: Sources,
+    notice: Option<&Notice>,
     process: &Process,
     is_idle: bool,
     work: impl AsyncFnOnce(&Kernel) -> Result<u8>,
@@ -74,6 +96,7 @@ async fn mounted(
         code = signals.next(|| false) => return Ok(code),
     };
     drop(progress);
+    notice.inspect(|notice| notice.give(&config));
     process.terminal.withhold_input(is_idle);
     let mounted = loader.mount(config, &kernel).await?;
     let work = async {

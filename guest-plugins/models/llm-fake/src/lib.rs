@@ -17,9 +17,9 @@ cordis_sdk::plugin!(apply, {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Config {
-    /// The reply at each step of a turn.
-    #[serde(default = "one_echo")]
-    script: Vec<Step>,
+    /// The reply at each step of a turn. Without it, the model runs one `echo`, and the entry only
+    /// holds the place of a real model.
+    script: Option<Vec<Step>>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +43,7 @@ fn one_echo() -> Vec<Step> {
 }
 
 async fn apply(Config { script }: Config) -> Result<()> {
+    let script = script.unwrap_or_else(one_echo);
     let chat = callback(async move |request: Request, on_chunk| {
         reply(&script, &request.messages, on_chunk).await
     });
@@ -66,6 +67,7 @@ async fn reply(script: &[Step], messages: &[Message], on_chunk: Option<Callback>
         id: format!("call_{}", messages.len()),
         name,
         arguments: step.arguments.as_ref().map_or_else(|| "{}".into(), Value::to_string),
+        signed: None,
     });
     let content =
         Content::of_reply(String::new(), None, step.say.clone(), call.into_iter().collect());

@@ -94,7 +94,7 @@ impl Input {
     }
 }
 
-fn piped_line() -> Option<String> {
+pub(super) fn piped_line() -> Option<String> {
     let mut line = Vec::new();
     io::stdin().lock().read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
     let line = String::from_utf8_lossy(&line);

@@ -5,6 +5,7 @@ mod escape;
 mod input;
 mod output;
 mod screen;
+mod secret;
 mod type_ahead;
 
 use std::{

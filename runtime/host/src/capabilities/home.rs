@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 /// The program's own folders. They are absolute, and need not exist yet.
 #[derive(Clone, Debug)]
 pub struct Home {
-    /// Conversation logs, the trust record and the chat's history.
+    /// Conversation logs, the trust record, stored keys and the chat's history.
     pub data: PathBuf,
     /// Compiled code.
     pub cache: PathBuf,
@@ -36,10 +36,18 @@ impl Home {
         Self { cache: folder.join("cache"), data: folder }
     }
 
-    /// Returns the folders that no plugin may write to: the cache of compiled code and the trust
-    /// record. Their content decides which code runs, and with which grants.
-    pub(crate) fn guarded(&self) -> [PathBuf; 2] {
-        [self.cache.clone(), self.trust()]
+    /// Returns the paths that no plugin may write to: the cache of compiled code, the trust record
+    /// and the stored keys. Their content decides which code runs, and with which grants.
+    pub(crate) fn guarded(&self) -> Vec<PathBuf> {
+        // Each key is listed as well, because `hideSecrets` hides only what is inside the granted
+        // folder, and that folder could be the folder of the keys.
+        let keys = self.keys().read_dir().into_iter().flatten().flatten().map(|key| key.path());
+        [self.cache.clone(), self.trust(), self.keys()].into_iter().chain(keys).collect()
+    }
+
+    /// The folder of the files that `bearerFile` names.
+    pub fn keys(&self) -> PathBuf {
+        self.data.join("keys")
     }
 
     /// The folder of the trust record.

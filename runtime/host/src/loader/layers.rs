@@ -7,17 +7,20 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use serde_json::json;
+use bytesize::ByteSize;
+use serde_json::{Value, json};
 
 use super::{
     entry::Entry,
     groups::{self, Reader, rows},
     inputs::Inputs,
     library,
-    sources::{Base, Override, PLUGIN_FLAG, Patch, Profile, Sources},
+    sources::{Base, Change, Override, PLUGIN_FLAG, Patch, Profile, Rule, Sources, Written},
     yaml::{self, Location, Node, Shape},
 };
 use crate::capabilities::folder::normalize;
+
+const MAX_RULE_FILE: ByteSize = ByteSize::mib(1);
 
 impl Profile {
     fn apply(self, entries: &mut Vec<Entry>, reader: &mut Reader, workspace: &Path) -> Result<()> {
@@ -73,6 +76,9 @@ impl Sources {
             entries.push(entry);
         }
         entries.extend(reader.list(&Node::of(json!(self.entries), &from("mount")))?);
+        for rule in &self.rules {
+            apply_rule(&**rule, &mut entries, inputs, workspace)?;
+        }
         self.overrides
             .iter()
             .try_for_each(|change| change.apply(&mut entries, from(change.flag)))?;
@@ -94,8 +100,8 @@ impl Sources {
         }
         groups::flatten(entries, &Default::default(), &mut plugins)?;
 
-        // Work out which files belong to the config: all of them except the patches, and the
-        // plugins that a patch or a flag names.
+        // Work out which files belong to the config: all of them except the patches, the rules'
+        // files, and the plugins that a patch or a flag names.
         let is_patch = |place: &Location| {
             self.patches.iter().any(|patch| patch.path == Path::new(place.label()))
         };
@@ -106,11 +112,52 @@ impl Sources {
         let given =
             given.map(|name| library::key(name.text().unwrap_or_default(), &name.place).into());
         let patches = self.patches.iter().map(|patch| normalize(&workspace.join(&patch.path)));
-        let given: Vec<PathBuf> = given.chain(patches).collect();
+        let of_rules = self.rules.iter().map(|rule| rule.file().to_owned());
+        let given: Vec<PathBuf> = given.chain(patches).chain(of_rules).collect();
         inputs.of_config =
             inputs.files.keys().filter(|file| !given.contains(file)).cloned().collect();
         Ok(plugins)
     }
+}
+
+fn apply_rule(
+    rule: &dyn Rule,
+    entries: &mut Vec<Entry>,
+    inputs: &mut Inputs,
+    workspace: &Path,
+) -> Result<()> {
+    let from = |label: &str| Location::new(label.into(), workspace);
+    let mut read = || match inputs.read(rule.file(), MAX_RULE_FILE) {
+        Err(_) if !rule.file().exists() => Ok(None),
+        read => read.map(|(bytes, _)| Some(bytes)),
+    };
+    for change in rule.changes(&written(entries, false), &mut read)? {
+        match change {
+            Change::Set(change) => change.apply(entries, from(change.flag))?,
+            Change::Replace { label, entry } => {
+                let new = Entry::parse(&Node::of(entry, &from(label)))?;
+                match groups::find(entries, &new.id) {
+                    Some(old) => *old = new,
+                    None => entries.push(new),
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Describes the enabled plugins among `entries`, in file order.
+fn written(entries: &[Entry], in_realm: bool) -> Vec<Written> {
+    let describe = |entry: &Entry| {
+        let field = |key: &str| entry.fields.get(key).map_or(Value::Null, Node::value);
+        let has_realm = in_realm || entry.fields.contains_key("realm");
+        if let Some(children) = &entry.children {
+            return written(children, has_realm);
+        }
+        let (id, name) = (entry.id.clone(), entry.name().to_owned());
+        vec![Written { id, name, config: field("config"), grants: field("grants"), has_realm }]
+    };
+    entries.iter().filter(|entry| !entry.disabled).flat_map(describe).collect()
 }
 
 fn refuse_twins(entries: &[Entry]) -> Result<()> {
@@ -152,7 +199,7 @@ fn patch(entries: &mut Vec<Entry>, row: &Node, reader: &mut Reader) -> Result<()
 impl Override {
     fn apply(&self, entries: &mut Vec<Entry>, place: Location) -> Result<()> {
         let Self { flag, id, names, key, value, voids, is_optional } = self;
-        let mut id = *id;
+        let mut id = id.as_str();
         let found;
         if *is_optional {
             let is_meant = |entry: &&Entry| names.contains(&entry.name()) && !entry.disabled;
@@ -176,7 +223,7 @@ impl Override {
         let changed = config.get(key).is_none_or(|old| old.value() != *value);
         if let Shape::Map(fields) = &mut config.shape {
             fields
-                .retain(|(field, _)| field != key && !(changed && Some(field.as_str()) == *voids));
+                .retain(|(field, _)| field != key && !(changed && voids.contains(&field.as_str())));
             fields.push(((*key).into(), Node::of(value.clone(), &place)));
         }
         Ok(())

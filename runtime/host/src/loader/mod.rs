@@ -37,7 +37,7 @@ pub use self::{
     native::{Native, Setting},
     reload::Mounted,
     resolve::Resolved,
-    sources::{Base, CONFIG, Override, Patch, Profile, Sources},
+    sources::{Base, CONFIG, Change, Override, Patch, Profile, Rule, Sources, Written},
 };
 use self::{inputs::Inputs, library::Library, load::Load, resolve::Resolver, yaml::Location};
 use crate::capabilities::Machine;

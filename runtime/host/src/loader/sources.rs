@@ -1,7 +1,11 @@
 //! Describes what to load: a base config, and the layers that modify it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+use anyhow::Result;
 use serde_json::Value;
 
 use cordis_kernel::Spec;
@@ -27,6 +31,8 @@ pub struct Sources {
     pub entries: Vec<Value>,
     /// Native plugins, which come after all entries.
     pub natives: Vec<Arc<Spec>>,
+    /// Changes that depend on what the layers above have come to.
+    pub rules: Vec<Arc<dyn Rule>>,
     /// Changes asked for by flags.
     pub overrides: Vec<Override>,
     /// Whether to leave out the entries that watch files or serve clients.
@@ -77,7 +83,7 @@ pub struct Override {
     /// The flag, for messages.
     pub flag: &'static str,
     /// The id of the entry.
-    pub id: &'static str,
+    pub id: String,
     /// The plugin names that the entry may have. An empty list accepts any name. Otherwise, if the
     /// entry is missing, disabled or names another plugin, a new entry for the first name takes its
     /// place.
@@ -86,9 +92,51 @@ pub struct Override {
     pub key: &'static str,
     /// The value to set `key` to.
     pub value: Value,
-    /// Another config key, which is removed if the value of `key` changes.
-    pub voids: Option<&'static str>,
+    /// Other config keys, which are removed if the value of `key` changes.
+    pub voids: &'static [&'static str],
     /// If true, `id` is ignored, and the override applies to the first enabled entry that has one
     /// of the `names`. If there is no such entry, the override does nothing.
     pub is_optional: bool,
+}
+
+/// A layer that the program works out from the entries, each time that they are loaded.
+pub trait Rule: Send + Sync {
+    /// The absolute path of the file that holds the rule's settings. Once the rule has asked for
+    /// it, the file is watched and trusted as a patch is.
+    fn file(&self) -> &Path;
+
+    /// Returns the changes to make to `entries`, which are the enabled plugins in file order.
+    /// `read` returns the content of [`Rule::file`], or `None` if there is no such file.
+    fn changes(
+        &self,
+        entries: &[Written],
+        read: &mut dyn FnMut() -> Result<Option<Vec<u8>>>,
+    ) -> Result<Vec<Change>>;
+}
+
+/// An entry as a [`Rule`] sees it. Its variables have not been expanded.
+pub struct Written {
+    /// The entry's id.
+    pub id: String,
+    /// Its plugin.
+    pub name: String,
+    /// Its config, or null.
+    pub config: Value,
+    /// The grants that it lists, or null.
+    pub grants: Value,
+    /// Whether it, or a group around it, is bound to a realm.
+    pub has_realm: bool,
+}
+
+/// What a [`Rule`] can do to the entries.
+pub enum Change {
+    /// Sets one key of an entry's config.
+    Set(Override),
+    /// Puts `entry` in the place of the entry with the same id, or at the end if there is none.
+    Replace {
+        /// Where the entry comes from, for messages.
+        label: &'static str,
+        /// The entry, in the same form as in a config.
+        entry: Value,
+    },
 }

@@ -16,6 +16,7 @@ use url::Url;
 use super::{
     grant::{self, NotPublic, Reach},
     redact::Redactor,
+    stored_key,
 };
 use crate::capabilities::{Granted, sandbox::Opening};
 use cordis_kernel::{Error, Result, refusal};
@@ -146,10 +147,13 @@ pub struct Route {
 
 impl Route {
     /// Returns the route to `url` for the entry `id`. Fails if the entry has no grant for `url`, or
-    /// if the grant's `bearerEnv` variable does not hold a usable key.
+    /// if the grant's `bearerEnv` or `bearerFile` does not hold a key that is usable there.
     pub fn to(id: &str, granted: &Granted, url: &Url) -> Result<Self> {
         let grant = grant::find(&granted.http, url).ok_or_else(|| deny(id, url, "", ""))?;
-        let key = grant.bearer_env.as_deref().map(credential).transpose()?;
+        let key = match &grant.bearer_file {
+            Some(name) => Some(stored_key::read(&granted.machine.home, name, url)?),
+            None => grant.bearer_env.as_deref().map(credential).transpose()?,
+        };
         let header = |key: &String| {
             let (name, value) = match &grant.key_header {
                 Some(name) => (HeaderName::try_from(name).ok(), key.clone()),

@@ -16,6 +16,10 @@ pub struct Grant {
     /// The variable whose value the host sends as a bearer token. The plugin never sees it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bearer_env: Option<String>,
+    /// The name of a file in [`Home::keys`](crate::capabilities::Home::keys), whose key the host
+    /// sends in the same way, but only to the URL that it was stored for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bearer_file: Option<String>,
     /// If set, the key is sent in this header, without a `Bearer` prefix, instead of in
     /// `Authorization`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,6 +67,21 @@ impl Grant {
         if self.url.0.is_none() && (self.bearer_env.is_some() || self.private) {
             return Err("`*` cannot have `bearerEnv` or `private`. Name the host".into());
         }
+        if let Some(name) = &self.bearer_file {
+            if self.url.0.is_none() {
+                return Err("`*` cannot have `bearerFile`. Name the host".into());
+            }
+            if self.bearer_env.is_some() {
+                return Err(
+                    "the key is to come from a variable and from a file. Name only one".into()
+                );
+            }
+            if name.is_empty() || name.starts_with('.') || name.contains('/') {
+                return Err(
+                    "name a key by its file in `keys` in CORDIS_HOME, with no folder".into()
+                );
+            }
+        }
         if let Some(name) =
             self.key_header.as_ref().filter(|name| HeaderName::try_from(*name).is_err())
         {
@@ -73,9 +92,10 @@ impl Grant {
 
     /// Whether this allows nothing that `other` does not.
     pub fn is_within(&self, other: &Self) -> bool {
+        let has_same_key = (&self.bearer_env, &self.bearer_file, &self.key_header)
+            == (&other.bearer_env, &other.bearer_file, &other.key_header);
         self.url.0.as_ref().map_or(other.url.0.is_none(), |url| other.covers(url))
-            && (self.bearer_env.is_none()
-                || (&self.bearer_env, &self.key_header) == (&other.bearer_env, &other.key_header))
+            && (has_same_key || (self.bearer_env.is_none() && self.bearer_file.is_none()))
             && (self.reach() == Reach::Public || other.reach() == Reach::Any)
     }
 
@@ -83,10 +103,7 @@ impl Grant {
         let Some(granted) = &self.url.0 else {
             return matches!(url.scheme(), "http" | "https") && !names_private_address(url);
         };
-        let prefix = granted.path().trim_end_matches('/');
-        let inside = |rest: &str| rest.is_empty() || rest.starts_with('/') && !may_climb(rest);
-        granted.origin() == url.origin()
-            && (prefix.is_empty() || url.path().strip_prefix(prefix).is_some_and(inside))
+        is_under(url, granted)
     }
 
     pub(super) fn reach(&self) -> Reach {
@@ -98,6 +115,14 @@ impl Grant {
 /// Returns the grant that allows `url`. A grant that names the host takes precedence over `*`.
 pub(super) fn find<'a>(grants: &'a [Grant], url: &Url) -> Option<&'a Grant> {
     grants.iter().filter(|grant| grant.covers(url)).min_by_key(|grant| grant.url.0.is_none())
+}
+
+/// Whether `url` has the scheme, host and port of `base`, and a path under that of `base`.
+pub(super) fn is_under(url: &Url, base: &Url) -> bool {
+    let prefix = base.path().trim_end_matches('/');
+    let inside = |rest: &str| rest.is_empty() || rest.starts_with('/') && !may_climb(rest);
+    base.origin() == url.origin()
+        && (prefix.is_empty() || url.path().strip_prefix(prefix).is_some_and(inside))
 }
 
 /// Returns whether a server might decode part of `path` as `..`, even though the URL parser has
@@ -170,6 +195,7 @@ mod tests {
         Grant {
             url: url.to_owned().try_into().unwrap(),
             bearer_env: None,
+            bearer_file: None,
             key_header: None,
             private: false,
         }

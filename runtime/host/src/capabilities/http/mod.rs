@@ -3,6 +3,7 @@
 mod client;
 mod grant;
 mod redact;
+mod stored_key;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,6 +15,7 @@ pub(super) use self::client::{Clients, Received, Request, send};
 pub use self::{
     client::Route,
     grant::{Grant, Target},
+    stored_key::DraftKey,
 };
 use super::{
     Sandbox,
