@@ -111,8 +111,8 @@ impl Process {
             format!(
                 "No argument or approval lifts these limits, so do not try to get around them. If the \
                  task needs more, say what and why. The user can run the command, or add to the \
-                 `config` of the entry `{id}` in cordis.yml: {}`write: [FOLDER]`, `read: [PATH]` or \
-                 `env: [NAME]`.",
+                 `config` of the entry `{id}` in cordis.yml (`runtime init` writes that file): \
+                 {}`write: [FOLDER]`, `read: [PATH]` or `env: [NAME]`.",
                 if *network { "" } else { "`network: true`, " }
             ),
         ]

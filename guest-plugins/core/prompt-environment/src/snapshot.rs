@@ -7,7 +7,7 @@ use cordis_sdk::{
     harness::{note, set_note},
     text,
 };
-use futures::future::{join, join3};
+use futures::future::join;
 use serde::{Deserialize, Serialize};
 
 use crate::{file, git};
@@ -58,23 +58,19 @@ fn date(milliseconds: u64) -> String {
     text::start(&time.to_string(), "YYYY-MM-DD".len()).into()
 }
 
+/// Names the operating system, by files that only it has.
 async fn system() -> Option<String> {
-    let read = |path: &str| file::start(path.into(), file::SMALL);
-    let (kernel, architecture, release) = join3(
-        read("/proc/sys/kernel/ostype"),
-        read("/proc/sys/kernel/arch"),
-        read("/etc/os-release"),
-    )
-    .await;
-    let distribution = release.as_deref().and_then(|release| {
-        let name = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?;
-        Some(name.trim_matches(['"', '\'']))
-    });
-    let parts = [kernel.as_deref(), architecture.as_deref(), distribution];
-    let parts: Vec<&str> = parts.into_iter().flatten().map(str::trim).collect();
-    if parts.is_empty() {
-        let marker = "/System/Library/CoreServices/SystemVersion.plist";
-        return file::exists(marker.into()).await.then(|| "macOS".into());
+    let release = file::start("/etc/os-release".into(), file::SMALL);
+    let (is_linux, release) = join(file::exists("/proc/sys/kernel".into()), release).await;
+    let release = release.unwrap_or_default();
+    let name = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
+    match (is_linux, name.map(|name| name.trim_matches(['"', '\'']))) {
+        (true, Some(name)) => Some(format!("Linux, {name}")),
+        (true, None) => Some("Linux".into()),
+        (false, Some(name)) => Some(name.into()),
+        (false, None) => {
+            let marker = "/System/Library/CoreServices/SystemVersion.plist";
+            file::exists(marker.into()).await.then(|| "macOS".into())
+        }
     }
-    Some(parts.join(", "))
 }
