@@ -6,6 +6,8 @@
 
 use std::{
     collections::HashMap,
+    fs::File,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -38,8 +40,10 @@ const MAX_OPEN: usize = 1000;
 
 /// A workspace other than the program's.
 pub(super) struct Workspace {
-    realm: Arc<str>,
+    pub realm: Arc<str>,
     pub folder: Pinned,
+    /// The folder that was at that path when it was opened.
+    opened: File,
     /// The folder, held open once for each kind of grant that has been used in it.
     granted: Mutex<Vec<Arc<Folder>>>,
 }
@@ -49,10 +53,19 @@ pub(super) struct Workspace {
 pub(super) struct Workspaces(RwLock<HashMap<Arc<str>, Arc<Workspace>>>);
 
 impl Workspace {
+    /// Whether this is the folder that is now at `real`. One that has been moved away and replaced
+    /// is another workspace.
+    fn is_at(&self, real: &Path) -> bool {
+        let identity = |found: std::io::Result<std::fs::Metadata>| {
+            found.ok().map(|own| (own.dev(), own.ino()))
+        };
+        self.folder.real == real && identity(self.opened.metadata()) == identity(real.metadata())
+    }
+
     /// Returns this workspace with the access of `grant`, which is for the program's workspace.
     pub fn with_access_of(&self, grant: &Grant, machine: &Machine) -> Result<Arc<Folder>> {
-        let (grant, mut granted) =
-            (Grant { path: self.folder.clone(), ..*grant }, self.granted.lock());
+        let grant = Grant { path: self.folder.clone(), ..*grant }.widened();
+        let mut granted = self.granted.lock();
         if let Some(folder) = granted.iter().find(|folder| folder.grant == grant) {
             return Ok(folder.clone());
         }
@@ -68,10 +81,16 @@ impl Machine {
         call.realms().iter().rev().find_map(|realm| open.get(realm).cloned())
     }
 
+    pub(crate) fn has_other_workspaces(&self) -> bool {
+        !self.workspaces.0.read().is_empty()
+    }
+
     /// Whether `grant` is for the program's workspace, and so for whichever workspace a call has.
-    pub(super) fn follows_calls(&self, grant: &Grant) -> bool {
+    pub(crate) fn follows_calls(&self, grant: &Grant) -> bool {
         // The program's own state stays where it is, even if the program was started in it.
-        grant.path.real == self.real_workspace && !grant.path.path.starts_with(&self.home.data)
+        grant.path.real == self.real_workspace
+            && !grant.follow_links
+            && !grant.path.path.starts_with(&self.home.data)
     }
 
     /// `writable` and every workspace, without links. A tool may have planted a program in any of
@@ -94,7 +113,7 @@ impl Machine {
         folder.require_folder().map_err(Error::Failed)?;
         self.refuse_private(&folder.real)?;
         let mut open = self.workspaces.0.write();
-        if let Some(known) = open.values().find(|known| known.folder.real == folder.real) {
+        if let Some(known) = open.values().find(|known| known.is_at(&folder.real)) {
             return Ok(Some(known.realm.to_string()));
         }
         if open.len() >= MAX_OPEN {
@@ -107,10 +126,12 @@ impl Machine {
         let realm: Arc<str> = format!("workspace/{:032x}", u128::from_ne_bytes(token)).into();
         // A config that a tool writes there must not be trusted when the program is next started there.
         self.trust.mind(folder.real.join(CONFIG));
-        let folder = Pinned::from(folder.real);
+        let unopened = |error| Error::Failed(format!("{}: {error}", folder.path.display()));
+        let (opened, folder) =
+            (File::open(&folder.real).map_err(unopened)?, Pinned::from(folder.real));
         open.insert(
             realm.clone(),
-            Arc::new(Workspace { realm: realm.clone(), folder, granted: Mutex::default() }),
+            Arc::new(Workspace { realm: realm.clone(), folder, opened, granted: Mutex::default() }),
         );
         Ok(Some(realm.to_string()))
     }

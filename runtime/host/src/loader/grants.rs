@@ -91,13 +91,8 @@ impl Grants {
             guard,
             dispatch,
         } = self;
-        let holds = |outer: &fs::Grant, inner: &fs::Grant| {
-            inner.path.real.starts_with(&outer.path.real)
-                && inner.access <= outer.access
-                && inner.hide_secrets >= outer.hide_secrets
-        };
         let within = [
-            ("fs", fs.iter().all(|inner| other.fs.iter().any(|outer| holds(outer, inner)))),
+            ("fs", fs.iter().all(|inner| other.fs.iter().any(|outer| inner.is_within(outer)))),
             (
                 "workspaces",
                 workspaces.iter().all(|inner| {
@@ -122,9 +117,11 @@ impl Grants {
         within.into_iter().find(|(_, within)| !within).map(|(key, _)| key)
     }
 
+    /// The folders whose links were resolved when the grants were read.
     pub(super) fn folders(&self) -> impl Iterator<Item = &Pinned> {
         self.fs
             .iter()
+            .filter(|grant| !grant.follow_links)
             .map(|grant| &grant.path)
             .chain(&self.workspaces)
             .chain(self.process.iter().flat_map(|grant| &grant.write))
@@ -179,7 +176,8 @@ pub(super) fn unversioned(service: &str) -> String {
 /// The string `$config.KEY` is replaced by that config value. `$workspace` or `$home` at the start
 /// of a string is replaced by the path of that folder. A key whose value expands to null is
 /// dropped. A list item is dropped if its `url` or `path` expands to null, and one that
-/// expands to a list is replaced by that list's items.
+/// expands to a list is replaced by that list's items. An item whose `path` expands to a list is
+/// repeated for each path.
 pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Value {
     match template {
         Value::Array(items) => {
@@ -190,7 +188,7 @@ pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Val
             let items = items.iter().filter(|item| !has_no_target(item));
             let expanded = items.flat_map(|item| match expand(item, config, machine) {
                 Value::Array(list) => list,
-                one => vec![one],
+                one => for_each_path(one),
             });
             expanded.collect()
         }
@@ -215,4 +213,14 @@ pub(super) fn expand(template: &Value, config: &Value, machine: &Machine) -> Val
         }
         other => other.clone(),
     }
+}
+
+fn for_each_path(item: Value) -> Vec<Value> {
+    let Some(paths) = item["path"].as_array() else { return vec![item] };
+    let with_path = |path: &Value| {
+        let mut copy = item.clone();
+        copy["path"] = path.clone();
+        copy
+    };
+    paths.iter().map(with_path).collect()
 }

@@ -18,7 +18,7 @@ use cap_std::fs::{Dir, MetadataExt};
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
 
-use super::{Access, Grant, Metadata, failure, kind};
+use super::{Access, Grant, Metadata, failure, grant::secret_places, kind};
 use crate::capabilities::{
     Home, Sandbox,
     folder::{Pinned, normalize, resolve},
@@ -32,7 +32,8 @@ const MAX_LINKS: usize = 40;
 /// A granted folder, held open so that replacing it with a link changes nothing.
 pub struct Folder {
     pub(in crate::capabilities) grant: Grant,
-    dir: Mutex<Arc<Dir>>,
+    /// None until the first use, if the folder may be missing.
+    dir: Mutex<Option<Arc<Dir>>>,
     hidden: Vec<PathBuf>,
 }
 
@@ -55,13 +56,11 @@ impl Sandbox {
     /// The granted folders, for a call that works in `workspace`.
     pub(super) fn folders_in(&self, workspace: Option<&Workspace>) -> Result<Vec<Arc<Folder>>> {
         let machine = &self.granted.machine;
-        let for_call = |folder: &Arc<Folder>| match workspace {
-            Some(own) if machine.follows_calls(&folder.grant) => {
-                own.with_access_of(&folder.grant, machine)
-            }
+        let for_call = |(grant, folder): (&Grant, &Arc<Folder>)| match workspace {
+            Some(own) if machine.follows_calls(grant) => own.with_access_of(grant, machine),
             _ => Ok(folder.clone()),
         };
-        self.folders.iter().map(for_call).collect()
+        self.granted.fs.iter().zip(&self.folders).map(for_call).collect()
     }
 
     pub(super) fn granted_path(
@@ -76,7 +75,10 @@ impl Sandbox {
         let found = allowed.find_map(|folder| {
             let Pinned { path, real } = &folder.grant.path;
             let inside = full.strip_prefix(path).or_else(|_| full.strip_prefix(real)).ok()?;
-            Some(GrantedPath { inside: inside.into(), folder })
+            Some(match folder.grant.follow_links {
+                true => folder.follow(inside),
+                false => GrantedPath { inside: inside.into(), folder },
+            })
         });
         found.ok_or_else(|| {
             let verb = if access == Access::Write { "write" } else { "read" };
@@ -88,22 +90,53 @@ impl Sandbox {
 
 impl Folder {
     pub fn open(grant: &Grant, home: &Home) -> Result<Arc<Self>> {
-        let dir = open_granted(grant)
+        let grant = grant.widened();
+        let dir = (!grant.optional && !grant.follow_links)
+            .then(|| open_granted(&grant))
+            .transpose()
             .map_err(|error| failure(&grant.path.path.display().to_string(), &error))?;
-        Ok(Arc::new(Self {
-            grant: grant.clone(),
-            dir: Mutex::new(dir),
-            hidden: grant.hidden(home),
-        }))
+        let hidden = match grant.follow_links {
+            // `/proc` shows the program's environment, which holds credentials.
+            true => secret_places(home).chain(["/proc".into()]).collect(),
+            false => grant.hidden(home),
+        };
+        Ok(Arc::new(Self { grant, dir: Mutex::new(dir), hidden }))
+    }
+
+    /// For a grant with `follow_links`, follows the links up to and including the first part of
+    /// `inside`. The rest of the path is confined to the place where they lead.
+    fn follow(&self, inside: &Path) -> GrantedPath {
+        let (named, mut parts) = (&self.grant.path.path, inside.iter());
+        let target = resolve(&named.iter().chain(parts.next()).collect::<PathBuf>());
+        // `resolve` stops at a link whose target is missing. Go on, so that it reads as missing.
+        let target = match target.read_link() {
+            Ok(missing) => resolve(&normalize(&target.with_file_name("").join(missing))),
+            Err(_) => target,
+        };
+        let (root, file) = match target.parent() {
+            Some(parent) if !target.is_dir() => (parent, target.file_name()),
+            _ => (target.as_path(), None),
+        };
+        // A grant may name a place inside the runtime's state. That place is then readable, but a
+        // link from it to the rest of the state is not.
+        let own = named.parent().map(resolve).unwrap_or_default();
+        let own = own.join(named.file_name().unwrap_or_default());
+        let is_granted = |place: &Path| target.starts_with(&own) && own.starts_with(place);
+        let hidden = self.hidden.iter().filter(|place| !is_granted(place)).cloned().collect();
+        let grant = Grant { path: root.to_owned().into(), follow_links: false, ..self.grant };
+        GrantedPath {
+            folder: Arc::new(Self { grant, dir: Mutex::default(), hidden }),
+            inside: file.into_iter().chain(parts).collect(),
+        }
     }
 
     /// Returns the open folder. If the folder has been deleted, it is opened again by its path.
     fn dir(&self) -> io::Result<Arc<Dir>> {
         let mut dir = self.dir.lock();
-        if dir.dir_metadata()?.nlink() == 0 {
-            *dir = open_granted(&self.grant)?;
+        match &*dir {
+            Some(open) if open.dir_metadata()?.nlink() > 0 => Ok(open.clone()),
+            _ => Ok(dir.insert(open_granted(&self.grant)?).clone()),
         }
-        Ok(dir.clone())
     }
 
     /// Returns the absolute `path` relative to this folder, or `None` if it is outside the folder.

@@ -14,7 +14,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use self::{outgoing::Outgoing, output::Output};
 use super::{
     Granted, Sandbox, blocking,
-    fs::Access,
+    fs::{Access, Grant},
     git::{Area, Guard},
     sandbox::Openings,
     trust::Window,
@@ -59,7 +59,10 @@ impl Wasi {
         }
         // Leave out grants with `hideSecrets`, because WASI cannot hide part of a folder.
         let folders = granted.fs.iter().filter(|grant| !grant.hide_secrets);
-        for grant in folders.clone() {
+        let is_there = |grant: &&Grant| {
+            !grant.optional || grant.path.unmoved().is_ok_and(|real| real.is_dir())
+        };
+        for grant in folders.clone().filter(is_there) {
             let perms =
                 if grant.access == Access::Write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             // A folder inside the workspace is also preopened under its relative path.
