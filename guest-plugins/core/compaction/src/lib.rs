@@ -1,6 +1,7 @@
 //! Keeps a conversation within its model's context window. Nothing is deleted from the log:
 //! compaction only appends events that say what the model no longer sees.
 
+mod kept;
 mod outline;
 mod pass;
 
@@ -26,7 +27,7 @@ cordis_sdk::plugin!(apply, {
         "provide": ["cordis:harness/compaction"],
         "use": ["cordis:harness/sessions", "cordis:harness/llm"],
         "guard": ["agent/request", "agent/request-error"],
-        "dispatch": ["agent/request-error"],
+        "dispatch": ["agent/request-error", "compaction/keep"],
     },
     "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "24h", "calls": 4096 },
 });

@@ -5,6 +5,7 @@ use cordis_sdk::{
     harness::{Header, Message, Request, Summary, sessions},
 };
 use serde_json::value::RawValue;
+use session_log::{image_bytes, result_bytes};
 
 pub struct Outline {
     pub header: Header,
@@ -15,9 +16,11 @@ pub struct Outline {
 }
 
 struct Item {
+    /// The length of its JSON, plus the weight of its images.
     bytes: usize,
-    /// The length of its content, if it is a tool's result.
-    result: Option<usize>,
+    text: String,
+    /// The tool's name and the size of the content, if it is a tool's result.
+    result: Option<(String, usize)>,
 }
 
 impl Outline {
@@ -30,18 +33,24 @@ impl Outline {
         let Request::<Option<Header>, Vec<&RawValue>> { header, messages, .. } =
             serde_json::from_str(history)?;
         let (mut items, mut summarised) = (Vec::new(), false);
+        let mut header_bytes = history.len();
         for json in messages.into_iter().map(RawValue::get) {
-            let result = match serde_json::from_str(json)? {
-                Message::Tool(outcome) => Some(outcome.content.text().len()),
-                Message::User(message) if items.is_empty() => {
-                    summarised = message.source.is_some_and(|source| source == Summary::SOURCE);
-                    None
+            let (content, result) = match serde_json::from_str(json)? {
+                Message::Tool(outcome) => {
+                    let bytes = result_bytes(&outcome);
+                    (outcome.content, Some((outcome.name, bytes)))
                 }
-                _ => None,
+                Message::User(message) => {
+                    summarised |=
+                        items.is_empty() && message.source.as_deref() == Some(Summary::SOURCE);
+                    (message.content, None)
+                }
+                Message::Assistant(reply) => (reply.content, None),
             };
-            items.push(Item { bytes: json.len(), result });
+            header_bytes -= json.len();
+            let bytes = json.len() + image_bytes(&content);
+            items.push(Item { bytes, text: content.text(), result });
         }
-        let header_bytes = history.len() - items.iter().map(|item| item.bytes).sum::<usize>();
         Ok(Self { header: header.unwrap_or_default(), header_bytes, items, summarised })
     }
 
@@ -54,9 +63,18 @@ impl Outline {
         self.header_bytes + self.items[..count].iter().map(|item| item.bytes).sum::<usize>()
     }
 
-    /// The lengths of the results among the first `count` messages.
-    pub fn results(&self, count: usize) -> impl Iterator<Item = usize> {
-        self.items[..count].iter().filter_map(|item| item.result)
+    /// The sizes of the results among the first `count` messages, `except` for those tools' results.
+    pub fn results(&self, count: usize, except: &[String]) -> impl Iterator<Item = usize> {
+        let results = self.items[..count].iter().filter_map(|item| item.result.as_ref());
+        results.filter(|(tool, _)| !except.contains(tool)).map(|&(_, bytes)| bytes)
+    }
+
+    /// Whether a message after the first `count` contains `text`. Of the results, only those of the
+    /// `spared` tools count, since the others will be pruned.
+    pub fn has_after(&self, count: usize, text: &str, spared: &[String]) -> bool {
+        let stays =
+            |item: &&Item| item.result.as_ref().is_none_or(|(tool, _)| spared.contains(tool));
+        self.items[count..].iter().filter(stays).any(|item| item.text.contains(text))
     }
 
     /// The points at which the conversation can be cut without separating a tool call from its

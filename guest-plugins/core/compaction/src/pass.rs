@@ -8,7 +8,7 @@ use cordis_sdk::{
     },
 };
 
-use crate::outline::Outline;
+use crate::{kept::Kept, outline::Outline};
 
 /// A result this short is not worth pruning.
 const SHORT: usize = 400;
@@ -20,6 +20,8 @@ const INSTRUCTION: &str = "Write a summary of the conversation so far. It will r
     with the latest request and any standing instructions word for word; what has been done and \
     decided; the files, commands, names and errors that still matter; and what is left to do, with \
     any to-do list. Answer with the summary only, and call no tool.";
+const NO_COPIES: &str = " Do not copy the text of skills or of instruction files, which is kept \
+    separately.";
 const PREFACE: &str = "The start of this conversation has been replaced by this summary of it.";
 
 pub struct Pass {
@@ -29,15 +31,17 @@ pub struct Pass {
     /// prompt cache is hit.
     pub header: Header,
     outline: Outline,
+    kept: Kept,
     changed: bool,
 }
 
 impl Pass {
     /// If `header` is None, the last header in the log is used.
     pub async fn new(session: &str, turn: u32, header: Option<Header>) -> Result<Self> {
+        let kept = Kept::ask(session).await?;
         let outline = Outline::of(session).await?;
         let header = header.unwrap_or_else(|| outline.header.clone());
-        Ok(Self { session: session.into(), turn, header, outline, changed: false })
+        Ok(Self { session: session.into(), turn, header, outline, kept, changed: false })
     }
 
     /// Shortens the conversation to well under `room` bytes, so that another pass is not needed
@@ -61,41 +65,68 @@ impl Pass {
         let fixed = self.outline.bytes(0);
         let free = room.saturating_sub(fixed);
         let old = self.outline.before_last(free / 4);
-        self.prune(old, SHORT, PRUNED).await?;
+        let spared = self.kept.tools.clone();
+        self.prune(old, SHORT, PRUNED, &spared).await?;
 
-        if self.bytes() > fixed + free * 3 / 4 && self.outline.bytes(old) - fixed > worth {
-            self.summarise(old, asked).await?;
+        // The kept texts come back with the summary, so replacing them gains nothing.
+        let appendix = self.appendix(old, room);
+        if self.bytes() > fixed + free * 3 / 4
+            && self.outline.bytes(old) - fixed > worth + appendix.len()
+        {
+            self.summarise(old, asked, &appendix).await?;
         }
         // The remaining results are recent, so they are pruned only while the request still does
-        // not fit, longest first.
-        while self.bytes() > room
-            && let Some(longest) = self.outline.results(self.outline.len()).max()
-            && longest > (free / 20).max(SHORT)
-        {
-            self.prune(self.outline.len(), longest - 1, TOO_LONG).await?;
+        // not fit, longest first. The spared ones go last, as the alternative is a refused request.
+        for except in [&spared[..], &[]] {
+            while self.bytes() > room
+                && let Some(longest) = self.longest_result(except)
+                && longest > (free / 20).max(SHORT)
+            {
+                self.prune(self.outline.len(), longest - 1, TOO_LONG, except).await?;
+            }
         }
         Ok(self.changed)
     }
 
     /// Summarises every message, in requests of `room` bytes at most.
     pub async fn all(mut self, room: usize) -> Result<bool> {
-        self.summarise(self.outline.len(), room).await.map(|()| self.changed)
+        let appendix = self.appendix(self.outline.len(), room);
+        self.summarise(self.outline.len(), room, &appendix).await.map(|()| self.changed)
+    }
+
+    /// The kept texts for a summary of the first `count` messages. They get a third of the `room`
+    /// that the header leaves.
+    fn appendix(&self, count: usize, room: usize) -> String {
+        let free = room.saturating_sub(self.outline.bytes(0));
+        self.kept.appendix(free / 3, |text| self.outline.has_after(count, text, &self.kept.tools))
+    }
+
+    fn longest_result(&self, except: &[String]) -> Option<usize> {
+        self.outline.results(self.outline.len(), except).max()
     }
 
     fn bytes(&self) -> usize {
         self.outline.bytes(self.outline.len())
     }
 
-    async fn prune(&mut self, count: usize, over: usize, content: &str) -> Result<()> {
-        if self.outline.results(count).any(|length| length > over) {
-            self.log(&Prune { count, over, content: content.into(), except: Vec::new() }).await?;
+    async fn prune(
+        &mut self,
+        count: usize,
+        over: usize,
+        content: &str,
+        except: &[String],
+    ) -> Result<()> {
+        if self.outline.results(count, except).any(|length| length > over) {
+            self.log(&Prune { count, over, content: content.into(), except: except.into() })
+                .await?;
         }
         Ok(())
     }
 
     /// Summarises the first `count` messages. If they do not fit in one request, they are
-    /// summarised in parts, and each request includes the summary so far.
-    async fn summarise(&mut self, mut count: usize, mut room: usize) -> Result<()> {
+    /// summarised in parts, and each request includes the summary so far. The last part's summary
+    /// ends with `appendix`.
+    async fn summarise(&mut self, mut count: usize, mut room: usize, appendix: &str) -> Result<()> {
         loop {
             let done = usize::from(self.outline.summarised);
             let mut cuts = self.outline.cuts();
@@ -104,7 +135,10 @@ impl Pass {
             let (part, bytes) =
                 cuts.into_iter().rfind(|&(_, bytes)| bytes <= room).unwrap_or(least);
             match self.ask(part).await? {
-                Some(summary) => {
+                Some(mut summary) => {
+                    if part == count {
+                        summary.content += appendix;
+                    }
                     self.log(&summary).await?;
                     count -= part - 1;
                 }
@@ -120,7 +154,8 @@ impl Pass {
         let (session, turn) = (self.session.clone(), self.turn);
         let (mut header, mut earlier) = (self.header.clone(), Vec::new());
         loop {
-            let aside = Aside { count: count as u32, text: INSTRUCTION.into() };
+            let no_copies = if self.kept.texts.is_empty() { "" } else { NO_COPIES };
+            let aside = Aside { count: count as u32, text: format!("{INSTRUCTION}{no_copies}") };
             let request =
                 sessions::request(session.clone(), serde_json::to_string(&header)?, Some(aside));
             match harness::chat(request.await?, None).await? {

@@ -2,23 +2,43 @@
 
 use cordis_sdk::{
     Result, fail,
-    harness::{Message, Outcome, Prune, Request, SideQuestion, UserMessage},
+    harness::{Content, Message, Outcome, Prune, Reply, Request, SideQuestion, UserMessage},
 };
 use serde_json::value::{RawValue, to_raw_value};
 
 pub struct Encoded {
     json: Box<RawValue>,
     is_result: bool,
+    image_bytes: usize,
 }
 
 impl Encoded {
     pub fn new(message: &Message) -> Result<Self> {
-        Ok(Self { json: to_raw_value(message)?, is_result: matches!(message, Message::Tool(_)) })
+        let (Message::User(UserMessage { content, .. })
+        | Message::Assistant(Reply { content, .. })
+        | Message::Tool(Outcome { content, .. })) = message;
+        Ok(Self {
+            json: to_raw_value(message)?,
+            is_result: matches!(message, Message::Tool(_)),
+            image_bytes: image_bytes(content),
+        })
     }
 
+    /// The length of the JSON, plus the weight of the images that it refers to.
     fn len(&self) -> usize {
-        self.json.get().len()
+        self.json.get().len() + self.image_bytes
     }
+}
+
+/// What the images of one message count for, in bytes of text. Any plugin can claim any size for an
+/// image, so this has a ceiling that keeps sums from overflowing.
+pub fn image_bytes(content: &Content) -> usize {
+    content.image_bytes().min(1 << 20)
+}
+
+/// The size that [`Prune::over`] is compared with: the result's text and its images.
+pub fn result_bytes(outcome: &Outcome) -> usize {
+    outcome.content.text().len() + image_bytes(&outcome.content)
 }
 
 /// A [`Request`] that borrows its parts from a [`History`]. It has no header before the first request.
@@ -76,7 +96,7 @@ impl History {
         for (at, message) in self.messages.iter().enumerate().take(prune.count) {
             if message.is_result && message.len() > prune.over {
                 let outcome: Outcome = serde_json::from_str(message.json.get())?;
-                if outcome.content.text().len() > prune.over {
+                if result_bytes(&outcome) > prune.over && !prune.except.contains(&outcome.name) {
                     let outcome = Outcome { content: prune.content.as_str().into(), ..outcome };
                     pruned.push((at, Encoded::new(&Message::Tool(outcome))?));
                 }

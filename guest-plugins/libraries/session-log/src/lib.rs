@@ -17,8 +17,8 @@ use cordis_sdk::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 
-pub use self::history::Mark;
 use self::history::{Encoded, History};
+pub use self::history::{Mark, image_bytes, result_bytes};
 
 #[derive(Default)]
 pub struct Log {

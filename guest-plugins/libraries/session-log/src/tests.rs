@@ -104,6 +104,33 @@ fn a_prune_that_replaces_nothing_keeps_a_mark() {
 }
 
 #[test]
+fn a_prune_spares_the_results_of_the_tools_that_it_excepts() {
+    for (except, expected) in [("read", "text"), ("other", "gone")] {
+        let mut log = calling(&["a"]);
+        add(&mut log, "tool/result", result("a", "text"));
+        let prune = json!({ "count": 3, "over": 3, "content": "gone", "except": [except] });
+        add(&mut log, "compaction/prune", prune);
+        assert_eq!(texts(log.history.whole())[2], expected);
+    }
+}
+
+#[test]
+fn an_image_counts_by_its_pixels_and_is_pruned_like_a_long_text() {
+    let mut log = calling(&["a"]);
+    let before = log.size().bytes;
+    let mut shown = result("a", "");
+    shown["blocks"] = json!([{
+        "type": "image", "sha256": "00", "mediaType": "image/png", "width": 1000, "height": 1000,
+    }]);
+    add(&mut log, "tool/result", shown);
+    assert!((4000..4400).contains(&(log.size().bytes - before)));
+
+    add(&mut log, "compaction/prune", json!({ "count": 3, "over": 3999, "content": "gone" }));
+    assert!(log.size().bytes - before < 100);
+    assert!(!log.history.request(None).unwrap().contains("image"));
+}
+
+#[test]
 fn the_times_of_a_result_and_who_denied_it_never_reach_a_request() {
     let mut log = calling(&["a"]);
     let logged = json!({

@@ -4,7 +4,11 @@ use super::*;
 
 /// An outline with a header of 1000 bytes and messages of 100. Each `r` in `roles` is a result.
 fn outline(roles: &str) -> Outline {
-    let items = roles.chars().map(|role| Item { bytes: 100, result: (role == 'r').then_some(50) });
+    let items = roles.chars().map(|role| Item {
+        bytes: 100,
+        text: String::new(),
+        result: (role == 'r').then(|| ("read".into(), 50)),
+    });
     let (header, summarised) = Default::default();
     Outline { header, header_bytes: 1000, items: items.collect(), summarised }
 }
@@ -38,8 +42,23 @@ fn a_message_is_measured_as_json_and_a_result_by_its_text() {
     let outline = Outline::parse(&history).unwrap();
     assert_eq!(outline.bytes(2), history.len());
     assert_eq!(outline.bytes(1) - outline.bytes(0), call.to_string().len());
-    assert_eq!(outline.results(1).count(), 0);
-    assert_eq!(outline.results(2).collect::<Vec<_>>(), [3]);
+    assert_eq!(outline.results(1, &[]).count(), 0);
+    assert_eq!(outline.results(2, &[]).collect::<Vec<_>>(), [3]);
+    assert_eq!(outline.results(2, &["read".into()]).count(), 0);
+}
+
+#[test]
+fn an_image_adds_its_weight_to_its_message_and_its_result() {
+    let image = json!({
+        "type": "image", "sha256": "00", "mediaType": "image/png", "width": 500, "height": 500,
+    });
+    let attached = json!({ "role": "user", "blocks": [image] });
+    let result =
+        json!({ "role": "tool", "id": "a", "name": "read", "blocks": [image], "isError": false });
+    let history = history(&[&attached, &result]);
+    let outline = Outline::parse(&history).unwrap();
+    assert_eq!(outline.bytes(2), history.len() + 2000);
+    assert_eq!(outline.results(2, &[]).collect::<Vec<_>>(), [1000]);
 }
 
 #[test]
