@@ -80,7 +80,13 @@ fn a_summary_follows_where_pruning_is_not_enough_and_a_resume_sees_the_same() {
     let [.., before, resumed] = &requests[..] else { unreachable!() };
     assert!(resumed.body.starts_with(before.body.strip_suffix("]}").unwrap()));
     assert!(resumed.contents()[0].ends_with("THE SUMMARY"));
-    let replayed = world.run(&["sessions", "replay", &world.id()]).ok().json_lines();
+    let mut replayed = world.run(&["sessions", "replay", &world.id()]).ok().json_lines();
+    for line in &mut replayed {
+        // The provider adds `properties` to a schema that has none, such as the probe's.
+        for tool in line["request"]["header"]["tools"].as_array_mut().unwrap() {
+            tool["parameters"].as_object_mut().unwrap().entry("properties").or_insert(json!({}));
+        }
+    }
     assert!(
         replayed
             .iter()
@@ -140,4 +146,96 @@ fn a_summary_that_fails_loses_nothing() {
         (model.request(2).tools().len(), model.request(4).contents()),
         (0, ["first", "one", "second"].map(String::from).into())
     );
+}
+
+/// A world with a skill of about `bytes`, and with instructions in the folder `web`.
+fn guided(model: &Server, bytes: usize) -> World {
+    let world = small(model);
+    let body = format!("SKILL STEPS {}", "s".repeat(bytes));
+    world.write("skills/ship/SKILL.md", format!("---\ndescription: Ships.\n---\n{body}"));
+    world.write("web/CLAUDE.md", "WEB RULES");
+    world.write("web/a.js", "");
+    world
+}
+
+/// Has a model load the skill and touch a file in `web`, and then changes to the model `next`.
+fn load_both(bytes: usize, next: &Server) -> World {
+    let both = [("skill", json!({ "name": "ship" })), ("read", json!({ "file_path": "web/a.js" }))];
+    let first = Server::model(vec![calls(&both), says("loaded")]);
+    let mut world = guided(&first, bytes);
+    world.run(&["run", "go"]).ok();
+    let config = json!({ "baseUrl": next.url("/v1"), "model": "mock", "contextWindow": WINDOW, "maxTokens": OUTPUT });
+    world.add_row(json!({ "id": "llm", "config": config }));
+    world
+}
+
+#[test]
+fn skills_and_nested_instructions_outlast_a_restart_and_many_summaries_once_each() {
+    let model = worker(40, 2000, 1000, WINDOW - OUTPUT);
+    let world = load_both(1000, &model);
+    world.run(&["run", "--continue", "more"]).ok();
+    assert!(world.logged("compaction/summary", "count").len() > 2);
+    assert!(!kinds(&world).contains(&"request/error".into()));
+    for request in model.requests().iter().filter(|request| !is_summary(request)) {
+        let counts = ["SKILL STEPS", "WEB RULES"].map(|text| request.body.matches(text).count());
+        assert_eq!(counts, [1, 1]);
+    }
+}
+
+#[test]
+fn a_resumed_conversation_is_not_given_a_folders_instructions_again_unless_they_changed() {
+    let model = Server::thinking(|request| match request.last().as_str() {
+        "more" => calls(&[("read", json!({ "file_path": "web/a.js" }))]),
+        _ => says("done"),
+    });
+    let world = load_both(10, &model);
+    let sent = |text| model.requests().pop().unwrap().body.matches(text).count();
+    world.run(&["run", "--continue", "more"]).ok();
+    assert_eq!(sent("WEB RULES"), 1);
+    world.write("web/CLAUDE.md", "NEW RULES");
+    world.run_with(&["serve", "--continue"], "more\n/compact\nlast\n").ok();
+    assert_eq!(["WEB RULES", "NEW RULES", "SKILL STEPS"].map(sent), [0, 1, 1]);
+}
+
+#[test]
+fn a_skill_that_would_crowd_a_small_window_is_named_and_not_kept() {
+    let model = worker(12, 2000, 10, WINDOW - OUTPUT);
+    let world = load_both(9000, &model);
+    world.run(&["run", "--continue", "more"]).ok();
+    assert!(!kinds(&world).contains(&"request/error".into()));
+    let summary = model.requests().pop().unwrap().contents().remove(0);
+    assert_has(&summary, "WEB RULES");
+    assert_has(&summary, "if you need them:\n- The instructions of the skill `ship`");
+    assert_lacks(&summary, "SKILL STEPS");
+}
+
+#[test]
+fn a_keeper_that_is_down_neither_stops_compaction_nor_loses_the_texts_for_good() {
+    let model = worker(0, 0, 0, usize::MAX);
+    let down =
+        probe("down", json!({ "guard": ["compaction/keep"] }), json!([{ "fail": "broken" }]));
+    let mut world = load_both(10, &model).insert(down);
+    let compact = |world: &World| world.run_with(&["serve", "--continue"], "/compact\nmore\n").ok();
+    assert_has(&compact(&world).stderr, "shortening without the texts that plugins keep: `down`");
+    assert!(model.requests().pop().unwrap().contents()[0].ends_with("THE SUMMARY"));
+    world.drop_row();
+    compact(&world);
+    assert_has(&model.requests().pop().unwrap().contents()[0], "SKILL STEPS");
+}
+
+#[test]
+fn old_images_are_pruned_although_their_results_have_little_text() {
+    let mut replies = vec![calls(&[("read", json!({ "file_path": "page.png" }))]); 12];
+    replies.push(says("done"));
+    let model = Server::model(replies);
+    let config = json!({
+        "baseUrl": model.url("/v1"), "model": "mock", "images": true,
+        "contextWindow": WINDOW, "maxTokens": OUTPUT,
+    });
+    let world = World::new().asking(&model).configure("llm", config).without("repeat-guard");
+    world.write("page.png", std::fs::read(format!("{ROOT}/docs/page.png")).unwrap());
+    world.run(&["run", "go"]).ok();
+    assert_eq!(kinds(&world)[0], "compaction/prune");
+    let images = model.request(12).body.matches("data:image/").count();
+    assert!((1..8).contains(&images), "{images}");
 }

@@ -1,166 +1,211 @@
 //! Skills are folders that hold a SKILL.md. The prompt lists only what each skill is for. The model
 //! loads a skill's instructions with the `skill` tool, so unused instructions cost no tokens.
 
-use std::{cell::RefCell, collections::BTreeMap};
+mod discovery;
+mod front_matter;
+mod listing;
+mod skill;
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use cordis_sdk::{
-    Offer, Result, fail,
-    harness::{FileRange, files, in_each_workspace, prompt},
-    log, scope, text, workspace,
+    Offer, Result, events, fail,
+    harness::{self, PreStep, UserMessage, in_each_workspace, prompt},
+    scope, workspace,
 };
+use guidance::{Loaded, is_shown, places::is_in_workspace};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use yaml_rust2::parser::{Event, Parser};
+
+use self::{discovery::Skills, skill::Skill};
 
 cordis_sdk::plugin!(apply, {
-    "description": "Offers the project's skills",
-    "grants": { "use": ["cordis:harness/files", "cordis:harness/prompt"], "listen": ["agent/workspace"] },
-    "limits": { "message": "64MiB", "calls": 4096, "effects": 4096 },
+    "description": "Offers the project's and the user's skills",
+    "skippable": true,
+    "grants": {
+        "use": ["cordis:harness/files", "cordis:harness/prompt", "cordis:harness/sessions"],
+        "guard": ["agent/pre-step", "compaction/keep"],
+        "listen": ["agent/workspace"],
+        "fs": [
+            { "path": "$home/skills", "optional": true, "followLinks": true, "hideSecrets": true },
+            { "path": "$config.userFolders", "optional": true, "followLinks": true, "hideSecrets": true },
+            { "path": "$workspace", "repository": true, "hideSecrets": true },
+        ],
+    },
+    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096, "effects": 4096 },
 });
 
-const MAX_BYTES: u32 = 1 << 20;
-const MAX_DESCRIPTION: usize = 1024;
+const LOAD_TOOL: &str = "skill";
+const FILE_TOOL: &str = "skill_file";
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Config {
-    /// The folders in the workspace that hold skills. Of two with one name, the first is used.
+    /// The folders that hold skills, in the workspace and in each folder above it in its
+    /// repository. Of two skills with one name, the first is used.
     #[serde(default = "the_usual_places")]
     folders: Vec<String>,
+    /// The folders that hold the user's skills for all projects, besides `skills` in `CORDIS_HOME`.
+    #[serde(default = "the_users_usual_places")]
+    #[expect(dead_code, reason = "the host turns it into grants")]
+    user_folders: Vec<String>,
+    /// The most characters that all descriptions together take in the prompt.
+    #[serde(default = "about_eight_thousand_tokens")]
+    max_list_chars: usize,
+}
+
+fn about_eight_thousand_tokens() -> usize {
+    32_000
 }
 
 fn the_usual_places() -> Vec<String> {
     [".agents/skills", ".claude/skills", "skills"].map(String::from).into()
 }
 
+fn the_users_usual_places() -> Vec<String> {
+    ["~/.agents/skills", "~/.claude/skills"].map(String::from).into()
+}
+
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+struct LoadArguments {
+    /// The skill's name, as the system prompt lists it.
     name: String,
 }
 
-struct Skill {
+#[derive(Deserialize, JsonSchema)]
+struct FileArguments {
+    /// The skill's name.
     name: String,
-    description: String,
-    folder: String,
-    body: String,
+    /// The file, relative to the skill's folder.
+    path: String,
 }
 
-/// Each skill's description and folder, by its name.
-type Skills = BTreeMap<String, (String, String)>;
-
-thread_local! {
+struct Catalogue {
     /// The skills of each workspace, by its realm.
-    static FOUND: RefCell<BTreeMap<Option<String>, Skills>> = RefCell::default();
+    found: RefCell<BTreeMap<Option<String>, Rc<Skills>>>,
+    /// The tools that the program's workspace has, and that every other therefore has too.
+    offered_everywhere: RefCell<BTreeSet<&'static str>>,
+    loaded: Loaded,
+    max_list_chars: usize,
 }
 
-async fn apply(Config { folders }: Config) -> Result<()> {
-    in_each_workspace(async move |realm| offer(find(&folders).await, realm).await).await
+async fn apply(Config { folders, max_list_chars, .. }: Config) -> Result<()> {
+    let catalogue = Rc::new(Catalogue {
+        found: RefCell::default(),
+        offered_everywhere: RefCell::default(),
+        loaded: Loaded::keep("skills", Some(LOAD_TOOL))?,
+        max_list_chars,
+    });
+    let own = catalogue.clone();
+    events::intercept(async move |mut step: PreStep, next| {
+        // A subagent's messages are written by a model, which must not pass for the user.
+        if harness::lineage().len() == 1 {
+            own.add_requested(&mut step).await?;
+        }
+        next.pass(step).await
+    })?;
+    in_each_workspace(async move |realm| {
+        catalogue.offer(discovery::find(&folders).await, realm).await
+    })
+    .await
 }
 
-async fn find(folders: &[String]) -> Skills {
-    let mut skills = Skills::new();
-    for folder in folders {
-        let warn = |error: &cordis_sdk::Error| log!(Warn, "{}", error.message());
-        for name in files::list(folder.clone()).await.inspect_err(warn).unwrap_or_default() {
-            if let Ok(Some(skill)) = load(&format!("{folder}/{name}")).await.inspect_err(warn) {
-                skills.entry(skill.name).or_insert((skill.description, skill.folder));
+impl Catalogue {
+    /// Lists `skills` in the prompt of the workspace that has this `realm`, and offers the tools there.
+    async fn offer(self: &Rc<Self>, skills: Skills, realm: Option<String>) -> Result<()> {
+        let list = listing::list(&skills, self.max_list_chars);
+        let is_any_outside = skills.values().any(|skill| !is_in_workspace(&skill.folder));
+        self.found.borrow_mut().insert(realm.clone(), skills.into());
+
+        if !list.is_empty() {
+            let section = format!(
+                "When a task fits one of these skills, first load it with the `skill` tool.{list}"
+            );
+            prompt::section(&scope(), "skills".into(), 300, section, realm.clone()).await?;
+        } else if realm.is_some() {
+            // An empty section hides the skills of the program's workspace.
+            prompt::section(&scope(), "skills".into(), 300, String::new(), realm.clone()).await?;
+        }
+        let offer = Offer { realm, ..Offer::SAFE };
+        if !list.is_empty() && self.claim(LOAD_TOOL, &offer) {
+            let own = self.clone();
+            let load = async move |LoadArguments { name }| own.load(&name).await;
+            offer.clone().tool(LOAD_TOOL, "Load the instructions of a skill.", load).await?;
+        }
+        if is_any_outside && self.claim(FILE_TOOL, &offer) {
+            let own = self.clone();
+            let read = async move |FileArguments { name, path }| {
+                own.for_model(&name).await?.file(&path).await
+            };
+            let description =
+                "Read a text file of a skill that is outside the workspace, up to 1 MiB.";
+            offer.tool(FILE_TOOL, description, read).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether `tool` still has to be registered for the realm of `offer`.
+    fn claim(&self, tool: &'static str, offer: &Offer) -> bool {
+        let mut everywhere = self.offered_everywhere.borrow_mut();
+        if offer.realm.is_none() { everywhere.insert(tool) } else { !everywhere.contains(tool) }
+    }
+
+    fn here(&self) -> Rc<Skills> {
+        self.found.borrow().get(&workspace::realm()).cloned().unwrap_or_default()
+    }
+
+    /// Finds a skill that is listed in the prompt, or that the user has loaded in this conversation.
+    async fn for_model(&self, name: &str) -> Result<Skill> {
+        let loaded = match harness::conversation() {
+            Some(session) => self.loaded.names(&session).await?,
+            None => Vec::new(),
+        };
+        let skills = self.here();
+        let allowed = skills.values().filter(|own| !own.is_manual || loaded.contains(&own.name));
+        let Some(skill) = allowed.clone().find(|skill| skill.name == name) else {
+            let names: Vec<&str> = allowed.map(|skill| skill.name.as_str()).collect();
+            fail!("there is no skill `{name}`. The skills are: {}", names.join(", "));
+        };
+        Ok(skill.clone())
+    }
+
+    /// The body of the `skill` tool.
+    async fn load(&self, name: &str) -> Result<String> {
+        let instructions = self.for_model(name).await?.instructions().await?;
+        if let Some(session) = harness::conversation() {
+            if is_shown(&session, &instructions).await? {
+                return Ok(format!("The skill `{name}` is already loaded. Its text is above."));
+            }
+            self.loaded.add(&session, name, titled(name, &instructions)).await?;
+        }
+        Ok(instructions)
+    }
+
+    /// Adds the skill that a message of the user names by starting with `$NAME` or `/NAME`.
+    async fn add_requested(&self, step: &mut PreStep) -> Result<()> {
+        let skills = self.here();
+        let named = |message: &UserMessage| {
+            let text = message.content.text();
+            skills.get(text.split_whitespace().next()?.strip_prefix(['$', '/'])?)
+        };
+        let from_user = step.messages.iter().filter(|message| message.source.is_none());
+        let requested: Vec<&Skill> = from_user.filter_map(named).collect();
+        for skill in requested {
+            let instructions = skill.instructions().await?;
+            if !is_shown(&step.session, &instructions).await? {
+                let text = titled(&skill.name, &instructions);
+                self.loaded.add(&step.session, &skill.name, text.clone()).await?;
+                step.messages.push(UserMessage::by("skills", text));
             }
         }
+        Ok(())
     }
-    skills
 }
 
-/// Lists `skills` in the prompt of the workspace that has this `realm`, and offers the tool there.
-async fn offer(skills: Skills, realm: Option<String>) -> Result<()> {
-    let is_offered_everywhere = FOUND.with_borrow(|found| found.contains_key(&None));
-    if skills.is_empty() {
-        if is_offered_everywhere {
-            // An empty section hides the skills of the program's workspace.
-            prompt::section(&scope(), "skills".into(), 300, String::new(), realm).await?;
-        }
-        return Ok(());
-    }
-    let list: String =
-        skills.iter().map(|(name, (purpose, _))| format!("\n- {name}: {purpose}")).collect();
-    let section =
-        format!("When a task fits one of these skills, first load it with the `skill` tool.{list}");
-    prompt::section(&scope(), "skills".into(), 300, section, realm.clone()).await?;
-    FOUND.with_borrow_mut(|found| found.insert(realm.clone(), skills));
-    if !is_offered_everywhere {
-        Offer { realm, ..Offer::SAFE }
-            .tool("skill", "Load the instructions of a skill.", instructions)
-            .await?;
-    }
-    Ok(())
-}
-
-async fn instructions(Arguments { name }: Arguments) -> Result<String> {
-    let skills =
-        FOUND.with_borrow(|found| found.get(&workspace::realm()).cloned()).unwrap_or_default();
-    let Some((_, folder)) = skills.get(&name) else {
-        fail!(
-            "there is no skill `{name}`. The skills are: {}",
-            skills.keys().cloned().collect::<Vec<_>>().join(", ")
-        );
-    };
-    let Some(Skill { body, .. }) = load(folder).await? else {
-        fail!("{folder} has no SKILL.md any more")
-    };
-    Ok(format!("{body}\n\n[The paths in this skill are relative to {folder}.]"))
-}
-
-/// Loads the skill in `folder`. Returns None if the folder has no SKILL.md.
-async fn load(folder: &str) -> Result<Option<Skill>> {
-    if !files::list(folder.into()).await?.iter().any(|name| name == "SKILL.md") {
-        return Ok(None);
-    }
-    let path = format!("{folder}/SKILL.md");
-    let Some(page) = files::read(path.clone(), FileRange::up_to(MAX_BYTES)).await? else {
-        return Ok(None);
-    };
-    if cordis_secrets::holds_secrets(&page.path, page.text.as_bytes()) {
-        fail!("{path} is not used, because {} holds secrets", page.path);
-    }
-    let text = text::plain(&page.text);
-    let parts = text.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
-    let (front, body) = parts.unwrap_or_default();
-    let mut fields = match fields(front) {
-        _ if page.more => {
-            fail!("{path} is over {} MiB. Move some of it to other files", MAX_BYTES >> 20)
-        }
-        Ok(fields) => fields,
-        Err(error) => fail!("{path}: {error}. Put a value that has `: ` in it in quotes"),
-    };
-    let Some(description) = fields.remove("description") else {
-        fail!("{path} must start with `name` and `description`, between two lines of ---");
-    };
-    let one_line = |text: &str| {
-        text::start(text, MAX_DESCRIPTION).split_whitespace().collect::<Vec<_>>().join(" ")
-    };
-    let name =
-        fields.get("name").map(String::as_str).or(folder.rsplit('/').next()).unwrap_or_default();
-    Ok(Some(Skill {
-        name: one_line(name),
-        description: one_line(&description),
-        folder: folder.into(),
-        body: body.trim().into(),
-    }))
-}
-
-/// The scalar fields at the top of a YAML map. It is read as events, so no alias is ever expanded.
-fn fields(yaml: &str) -> Result<BTreeMap<String, String>, yaml_rust2::ScanError> {
-    let (mut parser, mut fields) = (Parser::new_from_str(yaml), BTreeMap::new());
-    let (mut depth, mut key) = (0, None);
-    loop {
-        match parser.next_token()?.0 {
-            Event::StreamEnd => return Ok(fields),
-            Event::MappingStart(..) | Event::SequenceStart(..) => (depth, key) = (depth + 1, None),
-            Event::MappingEnd | Event::SequenceEnd => depth -= 1,
-            Event::Scalar(text, ..) if depth == 1 => match key.take() {
-                Some(key) => drop(fields.insert(key, text)),
-                None => key = Some(text),
-            },
-            _ => key = None,
-        }
-    }
+fn titled(name: &str, instructions: &str) -> String {
+    format!("The instructions of the skill `{name}`:\n\n{instructions}")
 }
