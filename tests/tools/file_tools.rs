@@ -57,23 +57,118 @@ fn read_numbers_lines_and_pages_through_any_length() {
 fn a_file_that_is_not_text_gets_a_clear_answer_and_is_never_changed() {
     let world = World::new();
     world.write("image.png", b"\x89PNG\0\0");
-    world.write("latin.txt", b"fine\ncaf\xe9\n");
-    world.write("wide.txt", b"\xff\xfeh\0i\0");
+    world.write("damaged.txt", b"fine\nd\xc3\xa9j\xc3\xa0 \xe9\n");
+    world.write("wide.txt", b"\xff\xfeh\0i");
     world.write("folder/file", "");
     let world = expect(
         world,
         &[
             (read("image.png"), "image.png is a binary file of 6 bytes"),
-            (read("latin.txt"), "latin.txt is not UTF-8, from line 2"),
-            (read("wide.txt"), "wide.txt is UTF-16"),
+            (read("damaged.txt"), "damaged.txt is mostly UTF-8, but has invalid bytes from line 2"),
+            (read("wide.txt"), "wide.txt seems to be UTF-16LE, but"),
             (read("folder"), "folder is a folder"),
             (read("absent/file"), "there is no file absent/file"),
-            (("read", json!({ "file_path": "latin.txt", "limit": 1 })), "1\tfine"),
-            (edit("latin.txt", "fine", "good"), "is not UTF-8"),
+            (("read", json!({ "file_path": "damaged.txt", "limit": 1 })), "1\tfine"),
+            (edit("damaged.txt", "fine", "good"), "has invalid bytes"),
             (write("image.png", ""), "is a binary file"),
         ],
     );
-    assert_eq!(fs::read(world.path("latin.txt")).unwrap(), b"fine\ncaf\xe9\n");
+    assert_eq!(fs::read(world.path("damaged.txt")).unwrap(), b"fine\nd\xc3\xa9j\xc3\xa0 \xe9\n");
+}
+
+#[test]
+fn a_file_in_a_legacy_encoding_is_read_and_keeps_its_encoding() {
+    let world = World::new();
+    world.write("latin", b"fine\r\nun caf\xe9 d\xe9j\xe0 pay\xe9\r\n");
+    world.write("wide", b"\xff\xfeh\0i\0\r\0\n\0");
+    let japanese = b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd\x90\xa2\x8a\x45";
+    world.write("japanese", [b"one\n", &japanese[..]].concat());
+    let steps = [
+        (
+            ("read", json!({ "file_path": "latin", "offset": 2 })),
+            "2\tun café déjà payé\n[Decoded as windows-1252",
+        ),
+        (edit("latin", "fine", "→"), "latin is in windows-1252, which has no `→`"),
+        (edit("latin", "café", "thé à 2 €"), "Edited latin at line 2."),
+        (read("wide"), "1\thi\n[Decoded as UTF-16LE"),
+        (write("wide", "é\n"), "Replaced wide (8 bytes)."),
+        (("read", json!({ "file_path": "japanese", "limit": 1 })), "1\tone\n[There is more"),
+        (edit("japanese", "one", "日本"), "Edited"),
+        (read("japanese"), "1\t日本\n2\tこんにちは世界\n[Decoded as Shift_JIS"),
+    ];
+    let world = expect(world, &steps);
+    let stored = |path| fs::read(world.path(path)).unwrap();
+    assert_eq!(stored("latin"), b"fine\r\nun th\xe9 \xe0 2 \x80 d\xe9j\xe0 pay\xe9\r\n");
+    assert_eq!(stored("wide"), b"\xff\xfe\xe9\0\r\0\n\0");
+    assert_eq!(stored("japanese"), [b"\x93\xfa\x96\x7b\n", &japanese[..]].concat());
+    assert_eq!(world.logged("approval/request", "name"), ["edit", "write", "edit"]);
+}
+
+#[test]
+fn read_attaches_an_image_or_says_what_is_missing() {
+    // One white pixel.
+    let gif =
+        b"GIF89a\x01\0\x01\0\x80\0\0\xff\xff\xff\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+    let world = World::new();
+    world.write("dot", gif);
+    world.write("broken.png", b"\x89PNG\r\n\x1a\n\0\0");
+    let steps = [
+        (read("dot"), "dot is a GIF image of 35 bytes, attached at 1x1 pixels."),
+        (read("broken.png"), "broken.png is a PNG image of 10 bytes, and cannot be shown"),
+        (write("dot", ""), "dot is a GIF image, not text"),
+    ];
+    let world = expect(world, &steps);
+    assert_has(&world.logged("tool/result", "blocks")[0], r#""width":1,"height":1"#);
+    world.without("images").call("read", read("dot").1).fails_with(&["`builtin:images`"]);
+}
+
+#[test]
+fn several_edits_are_approved_as_one_diff_and_made_together_or_not_at_all() {
+    let edits = |pairs: &[(&str, &str)]| {
+        let item = |(old, new): &(&str, &str)| json!({ "old_string": old, "new_string": new, "replace_all": *old == "x" });
+        ("edit", json!({ "file_path": "f", "edits": pairs.iter().map(item).collect::<Value>() }))
+    };
+    let mut both = edit("f", "one", "1");
+    both.1["edits"] = edits(&[("two", "2")]).1["edits"].clone();
+    let world = World::new().calling(&[
+        read("f"),
+        edits(&[("one", "1"), ("three", "3")]),
+        both,
+        edits(&[]),
+        ("edit", json!({ "file_path": "f", "old_string": "one" })),
+        edits(&[("one", "x\nx"), ("two", "2"), ("x", "y")]),
+    ]);
+    world.write("f", "one\r\ntwo\r\n");
+    let mut live = world.start(&["run", "go"]);
+    live.expect("@@ -1,2 +1,3 @@").expect("+y").expect("+2").expect("Allow edit \"f\"?");
+    live.say("y").end().ok();
+    let results = world.logged("tool/result", "content");
+    assert_has(&results[1], "edit 2 of 2 failed, so none was made: old_string was not found");
+    assert_has(&results[2], "in its items, and not beside it");
+    assert_eq!(results[3..5], ["give both old_string and new_string, or `edits`"; 2]);
+    assert_eq!(results[5], "Edited f at line 1, then at line 3, then in 2 places.");
+    assert_eq!(world.read("f"), "y\r\ny\r\n2\r\n");
+}
+
+#[test]
+fn a_missing_file_or_text_names_the_nearest() {
+    let world = World::new();
+    world.write("src/parser.rs", "fn a() {}\nfn parse() {\n\tnext_token();\n}\n");
+    world.write("app/[id]/page (1).tsx", "");
+    let steps = [
+        (read("src/praser.rs"), "there is no file src/praser.rs. Did you mean src/parser.rs?"),
+        (read("src/Parser.py"), "Did you mean src/parser.rs?"),
+        (edit("lib/parser.rs", "a", "b"), "Did you mean src/parser.rs? To create it"),
+        (read("page (1).tsx"), "Did you mean app/[id]/page (1).tsx?"),
+        (read("src/lexer.rs"), "there is no file src/lexer.rs."),
+        (read("src/parser.rs"), "1\tfn a"),
+        (
+            edit("src/parser.rs", "fn parse() {\n    next_token();", ""),
+            "differs only in white space:\n2\tfn parse() {\n3\t\tnext_token();",
+        ),
+        (edit("src/parser.rs", "class Unrelated:", ""), "No text there is close to it"),
+    ];
+    assert_lacks(&expect(world, &steps).logged("tool/result", "content")[4], "Did you mean");
 }
 
 #[test]

@@ -181,3 +181,25 @@ fn the_mask_is_never_written_over_a_secret() {
     assert_has(&world.results()[1], "stands for a secret that you were not shown");
     assert_eq!(world.read("settings"), "APP_SECRET=correct-horse\n");
 }
+
+#[test]
+fn a_rule_on_an_edits_text_judges_each_of_several_edits() {
+    let rule = |pattern| json!([{ "tool": "edit", "arguments": { "file_path": "f", "new_string": pattern } }]);
+    let edit = |first, second| {
+        let edits = json!([{ "old_string": "1", "new_string": first }, { "old_string": "2", "new_string": second }]);
+        ("edit", json!({ "file_path": "f", "edits": edits }))
+    };
+    let read = ("read", json!({ "file_path": "f" }));
+    let world = ruled(json!({ "allow": rule("ok*"), "deny": rule("*unsafe*") })).calling(&[
+        read,
+        edit("ok", "ok unsafe"),
+        edit("ok", "other"),
+        edit("ok", "okay"),
+    ]);
+    world.write("f", "1 2");
+    world.run(&["run", "go"]).ok();
+    let results = world.logged("tool/result", "content");
+    assert_has(&results[1], "denied: a rule forbids");
+    assert_has(&results[2], "needs approval");
+    assert_eq!(world.read("f"), "ok okay");
+}

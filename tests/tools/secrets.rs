@@ -45,7 +45,7 @@ fn a_file_that_holds_secrets_is_read_only_after_a_persons_yes() {
     ];
     let rules = json!({ "name": "builtin:rules", "config": { "allow": [{ "tool": "*" }] } });
     let world = World::new().insert(rules).calling(&files.map(read));
-    files[..4].iter().for_each(|file| world.write(file, format!("A={VALUE}\nB=short\n")));
+    files[..4].iter().for_each(|file| world.write(file, format!("A={VALUE}\nB=sh0rt\n")));
     files[4..6].iter().for_each(|file| world.write(file, key()));
     symlink(".env", world.path("alias")).unwrap();
     let results = world.results();
@@ -53,12 +53,12 @@ fn a_file_that_holds_secrets_is_read_only_after_a_persons_yes() {
         results.len() == 7 && results.iter().all(|result| result.contains("holds secrets")),
         "{results:?}"
     );
-    assert_lacks(&json!(world.log()).to_string(), "short");
+    assert_lacks(&json!(world.log()).to_string(), "sh0rt");
 
     let args = ["tool", "call", "--yes", "read", r#"{"file_path": "alias"}"#];
     let approved = world.run_with(&args, "y\n").ok();
     assert_has(&approved.stderr, ".env holds secrets");
-    assert_eq!(approved.stdout, format!("1\tA={VALUE}\n2\tB=short\n"));
+    assert_eq!(approved.stdout, format!("1\tA={VALUE}\n2\tB=sh0rt\n"));
     world.write(".env.example", "A=fill-this-in-yourself\n");
     assert_has(&world.call("read", read(".env.example").1).ok().stdout, "fill-this-in-yourself");
     world.without("approval").run_with(&args, "y\n").fails_with(&["needs `builtin:approval`"]);
@@ -154,7 +154,7 @@ fn nothing_reaches_the_model_or_the_log_without_the_check() {
         Server::model(vec![calls(&[read("sub/a"), ("skill", json!({ "name": "s" }))]), refusal]);
     let section = json!({ "name": "builtin:prompt-section", "config": { "text": format!("section {VALUE}") } });
     let world = World::new().asking(&model).insert(section);
-    world.write(".env", format!("A={VALUE}\nB=short\n"));
+    world.write(".env", format!("A={VALUE}\nB=sh0rt\n"));
     world.write("AGENTS.md", format!("top {VALUE}"));
     world.write("sub/AGENTS.md", format!("nested {VALUE}"));
     world.write("sub/a", "");
@@ -170,7 +170,7 @@ fn nothing_reaches_the_model_or_the_log_without_the_check() {
     std::fs::remove_file(world.path("AGENTS.md")).unwrap();
     symlink(".env", world.path("AGENTS.md")).unwrap();
     world.run(&["run", "hi"]).fails_with(&["AGENTS.md is not used"]);
-    assert_lacks(&model.request(2).body, "B=short");
+    assert_lacks(&model.request(2).body, "B=sh0rt");
 }
 
 #[test]
@@ -247,4 +247,26 @@ fn a_key_is_known_by_its_content_under_a_plain_name() {
     // Two markers that share their dashes.
     let markers = "-----BEGIN PRIVATE KEY-----BEGIN PRIVATE KEY-----";
     assert_eq!(output(&World::new(), &format!("echo 'x{markers}'")), format!("x{markers}"));
+}
+
+#[test]
+fn several_edits_cannot_write_the_mask_and_a_failed_edit_quotes_no_secret() {
+    let edit = |old: &str, new: String| {
+        let edits = json!([{ "old_string": "a", "new_string": "b" }, { "old_string": old, "new_string": new }]);
+        ("edit", json!({ "file_path": "f", "edits": edits }))
+    };
+    let world = World::new().calling(&[
+        read("f"),
+        edit("connect", mask()),
+        edit("connect_to_server(?)", String::new()),
+    ]);
+    world.write(".env", format!("API_TOKEN={VALUE}\n"));
+    let text = format!("a\nconnect_to_server({VALUE})\n");
+    world.write("f", &text);
+    let shown = world.run(&["run", "--yes", "go"]).ok().stderr;
+    let results = world.logged("tool/result", "content");
+    assert_has(&results[1], "stands for a secret");
+    assert_has(&results[2], &format!("2\tconnect_to_server({})", mask()));
+    assert_lacks(&shown, VALUE);
+    assert_eq!(world.read("f"), text);
 }

@@ -16,6 +16,8 @@ use wildmatch::WildMatch;
 /// The names of the arguments that hold paths. `COMMAND` is the one that holds a command line.
 const PATHS: [&str; 4] = ["file_path", "path", "workdir", "dir"];
 const COMMAND: &str = "command";
+/// The arguments that `edit` takes either directly or in each item of its `edits`.
+const REPLACEMENT: [&str; 3] = ["old_string", "new_string", "replace_all"];
 /// The shell characters that can start another command or redirect one.
 const OPERATORS: [char; 10] = [';', '&', '|', '\n', '`', '$', '(', ')', '<', '>'];
 
@@ -69,10 +71,11 @@ impl Rule {
     }
 
     /// Treats this as a deny rule, and returns the reason if it blocks `call`. The rule matches if
-    /// any one command in a command line matches, or if any one spelling of a path does.
+    /// any one command in a command line matches, or if any one spelling of a path or one of
+    /// several edits does.
     pub fn denial(&self, call: &Call) -> Option<String> {
         let mut unparsed = None;
-        let is_caught = self.holds(call, |key, pattern, value| match key {
+        let mut fits = |key: &str, pattern: &str, value: &str| match key {
             COMMAND if WildMatch::new(pattern).matches(value) => true,
             COMMAND => match shell::commands(value) {
                 Ok(commands) => {
@@ -93,7 +96,8 @@ impl Rule {
                 patterns.any(|pattern| paths.iter().flatten().any(|path| pattern.matches(path)))
             }
             _ => WildMatch::new(pattern).matches(value),
-        });
+        };
+        let is_caught = call.edits().into_iter().any(|edit| self.holds(call, edit, &mut fits));
         is_caught.then(|| match unparsed {
             Some(why) => {
                 format!("the rules cannot check this command, as it does not parse: {why}")
@@ -103,9 +107,10 @@ impl Rule {
     }
 
     /// Treats this as an allow rule, and returns whether it covers `call`. A `*` cannot match a
-    /// second command, and a path is matched after its links have been followed.
+    /// second command, and a path is matched after its links have been followed. Of several edits,
+    /// it must cover each.
     pub fn covers(&self, call: &Call) -> bool {
-        self.holds(call, |key, pattern, value| {
+        let fits = |key: &str, pattern: &str, value: &str| {
             if PATHS.contains(&key) {
                 let pattern = call.plain(pattern);
                 let stays = |path: &&str| !path.starts_with('/') || pattern.starts_with('/');
@@ -117,11 +122,19 @@ impl Rule {
             let operators = |text: &str| text.matches(OPERATORS).count();
             let adds_command = key == COMMAND && operators(value) > operators(pattern);
             !adds_command && WildMatch::new(pattern).matches(value)
-        })
+        };
+        call.edits().into_iter().all(|edit| self.holds(call, edit, fits))
     }
 
-    fn holds(&self, call: &Call, mut fits: impl FnMut(&str, &str, &str) -> bool) -> bool {
-        let holds = |(key, pattern): (&String, &String)| match &call.arguments[key] {
+    /// Whether each pattern fits its argument. `edit` is one of [`Call::edits`].
+    fn holds(
+        &self,
+        call: &Call,
+        edit: &Value,
+        mut fits: impl FnMut(&str, &str, &str) -> bool,
+    ) -> bool {
+        let source = |key: &str| if REPLACEMENT.contains(&key) { edit } else { call.arguments };
+        let holds = |(key, pattern): (&String, &String)| match &source(key)[key] {
             Value::Null => false,
             Value::String(text) => fits(key, pattern, text),
             other => fits("", pattern, &other.to_string()),
@@ -137,6 +150,14 @@ fn split_pattern(pattern: &str) -> (&str, &str) {
 }
 
 impl Call<'_> {
+    /// The items of an `edit` call's `edits`, or else just the call's arguments.
+    fn edits(&self) -> Vec<&Value> {
+        match self.arguments["edits"].as_array() {
+            Some(edits) if self.tool == "edit" && !edits.is_empty() => edits.iter().collect(),
+            _ => vec![self.arguments],
+        }
+    }
+
     /// `path` with no `.` or `..`, and relative if it is in the workspace.
     fn plain(&self, path: &str) -> String {
         let mut plain = PathBuf::new();

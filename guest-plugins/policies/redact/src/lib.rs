@@ -38,7 +38,7 @@ cordis_sdk::plugin!(apply, {
 const TEXT_FIELDS: [&str; 7] =
     ["content", "system", "description", "message", "error", "text", "note"];
 const OWN_EVENTS: [&str; 6] = ["user/", "request/", "turn/", "compaction/", "session/", "todo/"];
-/// The arguments through which the built-in tools write.
+/// The arguments through which the built-in tools write. Each item of `edits` has them too.
 const WRITTEN: [&str; 4] = ["content", "old_string", "new_string", "command"];
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,7 +57,7 @@ async fn apply(Config { patterns, env }: Config) -> Result<()> {
     // files and still appear to work.
     fs::resolve(".".into()).await?;
     let (masker, reads) = (Rc::new(Masker::new(&patterns, &env)?), ApprovedReads::new()?);
-    let (results, approved) = (masker.clone(), reads.clone());
+    let (results, failures, approved) = (masker.clone(), masker.clone(), reads.clone());
     let early = Listen { priority: priority::REDACTION, ..Listen::default() };
     early.intercept(async move |mut result: PostExecute, next| {
         if approved.take(&result.call) {
@@ -90,15 +90,21 @@ async fn apply(Config { patterns, env }: Config) -> Result<()> {
     events::intercept(async move |event: PreExecute, next| {
         // Deny writes that contain the mask. A model that rewrites a file from masked output would
         // otherwise overwrite the real secret with the mask.
-        let has_mask =
-            |key| event.call.arguments[key].as_str().is_some_and(|text| text.contains(MASK));
-        if WRITTEN.into_iter().any(has_mask) {
+        let arguments = &event.call.arguments;
+        let parts = arguments["edits"].as_array().into_iter().flatten().chain([arguments]);
+        let written = parts.flat_map(|part| WRITTEN.map(|key| part[key].as_str()));
+        if written.flatten().any(|text| text.contains(MASK)) {
             let reason = format!(
                 "{MASK} stands for a secret that you were not shown. Use `edit` on the text around it, or ask the user"
             );
             return Ok(Decision::Deny { reason });
         }
-        reads.guard(event, next).await
+        // A call that fails here never reaches `tools/post-execute`, and the reason may quote a file.
+        let mut decision = reads.guard(event, next).await?;
+        if let Decision::Fail { reason } = &mut decision {
+            failures.mask(vec![reason]).await?;
+        }
+        Ok(decision)
     })?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Provides the `files` service for the workspace on this machine.
 
 mod page;
+mod whole;
 
 use cordis_sdk::{
     NoConfig, Result, events, fail,
@@ -11,6 +12,7 @@ use cordis_sdk::{
 
 cordis_sdk::plugin!(apply, {
     "description": "The workspace's files",
+    "extensions": { "cordis:harness/file-bytes": "cordis:harness/files" },
     "grants": {
         "provide": ["cordis:harness/files"],
         "dispatch": ["files/skipped"],
@@ -19,6 +21,7 @@ cordis_sdk::plugin!(apply, {
     "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "10m", "calls": 4096, "open": 4096 },
 });
 provide!(files, Files);
+provide!(file_bytes, Files);
 
 async fn apply(_: NoConfig) -> Result<()> {
     Ok(())
@@ -72,7 +75,11 @@ impl provide::files::Guest for Files {
     }
 
     async fn write(path: String, text: String, expected: Option<String>) -> Result<FilePage> {
-        let written = fs::replace(path.clone(), text.into(), expected).await;
+        let bytes = match expected {
+            Some(_) => inside(&path, whole::encode_like(&path, text).await)?,
+            None => text.into(),
+        };
+        let written = fs::replace(path.clone(), bytes, expected).await;
         let Metadata { path, stamp, .. } = inside(&path, written)?;
         Ok(FilePage { path, stamp, text: String::new(), more: false })
     }
@@ -95,5 +102,11 @@ impl provide::files::Guest for Files {
             .into_iter()
             .map(|fs::Hit { path, line, text }| FileHit { path, line, text })
             .collect())
+    }
+}
+
+impl provide::file_bytes::Guest for Files {
+    async fn read(path: String) -> Result<Vec<u8>> {
+        inside(&path, whole::read(&path).await)
     }
 }

@@ -24,7 +24,8 @@ pub async fn read(path: &str, size: u64, range: FileRange) -> Result<(String, bo
         } else {
             Vec::new()
         };
-        if offset == 0 {
+        // A caller that asks for no lines wants only the stamp, which any file has.
+        if offset == 0 && range.lines > 0 {
             require_text(path, size, &block)?;
         }
         if context::is_cancelled() {
@@ -57,7 +58,10 @@ pub async fn read(path: &str, size: u64, range: FileRange) -> Result<(String, bo
     let text = String::from_utf8(page).map_err(|error| {
         let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = range.skip + 1 + good.iter().filter(|&&byte| byte == b'\n').count() as u64;
-        Error::Failed(format!("{path} is not UTF-8, from line {line}. Convert it first, as with `iconv -f latin1 -t utf-8`"))
+        Error::Failed(match legacy_text::guess(error.as_bytes()) {
+            found if found == legacy_text::UTF_8 => format!("{path} is mostly UTF-8, but has invalid bytes from line {line}. Read it with a command, such as `iconv -c -f utf-8 -t utf-8`"),
+            found => format!("{path} is not UTF-8, from line {line}, and seems to be {0}. Convert it first, as with `iconv -f {0} -t utf-8`", found.name()),
+        })
     })?;
     Ok((text, more))
 }
