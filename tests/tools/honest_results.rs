@@ -69,8 +69,8 @@ fn an_unknown_argument_is_refused_before_anything_runs() {
         .call("bash", json!({ "command": "touch made", "timeout_ms": 5 }))
         .fails_with(&["timeout_ms: unknown key. Did you mean `timeoutMs`?"]);
     world
-        .call("grep", json!({ "pattern": "a", "context": 2 }))
-        .fails_with(&["context: unknown key. The keys are pattern"]);
+        .call("grep", json!({ "pattern": "a", "multiline": true }))
+        .fails_with(&["multiline: unknown key. The keys are pattern"]);
     assert!(!world.path("made").exists());
 }
 

@@ -1,35 +1,55 @@
 //! The `file_search` tool, which names the text files in the workspace that hold a keyword.
+//! It can always be called, but a model that has `grep` is not offered it.
 
 use cordis_sdk::{
-    NoConfig, Offer, Result,
-    harness::{FileQuery, Searches, files},
+    Error, NoConfig, Offer, Result,
+    events::Listen,
+    harness::{AgentRequest, FileQuery, Searches, files},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 cordis_sdk::plugin!(apply, {
     "description": "Lets the model find files by a keyword",
-    "grants": { "use": ["cordis:harness/files"], "listen": ["files/skipped"] },
-    "limits": { "calls": 4096 },
+    // While this plugin is down there is no tool to leave out of a request.
+    "skippable": true,
+    "grants": { "use": ["cordis:harness/files"], "guard": ["agent/request"], "listen": ["files/skipped"] },
+    "limits": { "memory": "1GiB", "message": "128MiB", "calls": 4096 },
 });
 
 /// A glob that excludes hidden files and folders, and `node_modules`.
 const SKIPPED: &str = "!**/{.*,.*/**,node_modules/**}";
+const DESCRIPTION: &str = "List up to 50 files that contain a keyword. Skips hidden files, node_modules and what \
+    .gitignore names.";
 const MAX_FILES: usize = 50;
 const MAX_LINES: u32 = 10_000;
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// Literal text. Case matters.
     #[schemars(length(min = 1))]
     keyword: String,
+    /// The folder to search. Default: the workspace.
     dir: Option<String>,
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
     let searches = Searches::new()?;
     let search = async move |arguments| search(&searches, arguments).await;
-    Offer::SAFE.tool("file_search", "List the files that contain a keyword.", search).await?;
-    Ok(())
+    Offer::SAFE.tool("file_search", DESCRIPTION, search).await?;
+    // Listen after the ordinary listeners, since a rule may take `grep` away.
+    let late = Listen { priority: -1, ..Listen::default() };
+    let listening = late.intercept(async |mut request: AgentRequest, next| {
+        if request.header.tools.iter().any(|tool| tool.name == "grep") {
+            request.header.tools.retain(|tool| tool.name != "file_search");
+        }
+        next.run(&request).await
+    });
+    match listening {
+        // An entry may withhold the grant with `guard: []`. The model is then offered both.
+        Ok(_) | Err(Error::Denied(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 async fn search(searches: &Searches, Arguments { keyword, dir }: Arguments) -> Result<String> {

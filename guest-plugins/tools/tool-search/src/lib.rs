@@ -1,8 +1,10 @@
 //! The `glob` and `grep` tools.
 
+mod context;
+
 use cordis_sdk::{
     NoConfig, Offer, Result, fs,
-    harness::{FileHit, FileQuery, FilesSkipped, Searches, files},
+    harness::{FileQuery, FilesSkipped, Searches, files},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,21 +18,43 @@ cordis_sdk::plugin!(apply, {
 const PAGE_LINES: u32 = 250;
 const PAGE_BYTES: usize = 36_000;
 
+/// A pattern that starts with this empty group asks the host for only the first match in each
+/// file. To any other provider of `files`, it is a part of the pattern that changes nothing.
+const FIRST_PER_FILE: &str = "(?<first_per_file>)";
+
+const GLOB: &str = "List the files that match a pattern, sorted by path, 250 at a time. Skips links, .git and \
+    what .gitignore names, but not other hidden files.";
+const GREP: &str = "Search file contents. Gives path:line:text, sorted, up to 250 matches or 36 KB at a time, with \
+    each line cut to 500 bytes. Skips binary files, links, .git and what .gitignore names.";
+
 #[derive(Deserialize, JsonSchema)]
 struct Glob {
+    /// As in .gitignore, such as src/**/*.{ts,tsx}. With no slash, it matches names at any depth.
     #[schemars(length(min = 1))]
     pattern: String,
+    /// The folder to search, even an ignored one. Default: the workspace.
     path: Option<String>,
+    /// How many results to skip. Default 0.
     offset: Option<u16>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Grep {
+    /// A regular expression as in ripgrep, matched within one line. No look-around or backreferences.
     pattern: String,
+    /// The file or folder to search, even an ignored one. Default: the workspace.
     path: Option<String>,
-    /// A glob for the files to search.
+    /// A glob for the files to search, such as *.{ts,tsx}. A leading ! excludes.
     include: Option<String>,
+    /// How many results to skip. Default 0.
     offset: Option<u16>,
+    /// Lines to show before and after each match. Default 0.
+    #[schemars(range(max = 100))]
+    context: Option<u8>,
+    /// Default false.
+    ignore_case: Option<bool>,
+    /// List only the paths of the files that match. Default false.
+    files_only: Option<bool>,
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
@@ -39,17 +63,36 @@ async fn apply(_: NoConfig) -> Result<()> {
         let (paths, skipped) = globs.run(files::glob(query(path, Some(pattern), offset))).await?;
         Ok(report(paths, offset, "No file matches.", &skipped))
     };
-    Offer::SAFE
-        .tool("glob", "List the files that match a pattern, such as src/**/*.rs.", glob)
-        .await?;
-    let grep = async move |Grep { pattern, path, include, offset }| {
-        let (hits, skipped) = greps.run(files::grep(query(path, include, offset), pattern)).await?;
-        let lines =
-            hits.into_iter().map(|FileHit { path, line, text }| format!("{path}:{line}:{text}"));
-        Ok(report(lines.collect(), offset, "No line matches.", &skipped))
-    };
-    Offer::SAFE.tool("grep", "List the lines that match a regular expression.", grep).await?;
+    Offer::SAFE.tool("glob", GLOB, glob).await?;
+    Offer::SAFE.tool("grep", GREP, async move |arguments| grep(arguments, &greps).await).await?;
     Ok(())
+}
+
+async fn grep(arguments: Grep, searches: &Searches) -> Result<String> {
+    let Grep { pattern, path, include, offset, context, ignore_case, files_only } = arguments;
+    let prefix = |flag, text| if flag == Some(true) { text } else { "" };
+    let pattern =
+        [prefix(files_only, FIRST_PER_FILE), prefix(ignore_case, "(?i)"), &pattern].concat();
+    let query = query(path, include, offset);
+    let limit = query.limit as usize;
+    let (hits, skipped) = searches.run(files::grep(query, pattern)).await?;
+    let mut note = "";
+    let entries = match context.unwrap_or(0) {
+        _ if files_only == Some(true) => {
+            let mut paths: Vec<String> = hits.iter().map(|hit| hit.path.clone()).collect();
+            paths.dedup();
+            // Only a provider that returns every match of a file can get here.
+            if hits.len() == limit && paths.len() < limit {
+                note = "[There may be more. Narrow the search.]";
+            }
+            paths
+        }
+        0 => hits.iter().map(context::matching_line).collect(),
+        lines => {
+            context::entries(&hits, lines.into(), offset.unwrap_or(0).into(), PAGE_BYTES).await?
+        }
+    };
+    Ok(report(entries, offset, "No line matches.", &skipped) + note)
 }
 
 fn query(path: Option<String>, glob: Option<String>, offset: Option<u16>) -> FileQuery {

@@ -36,6 +36,9 @@ const SHOWN: usize = 500;
 const LEAD: usize = 100;
 /// The search of a file stops at a line that is longer than this many bytes.
 const MAX_LINE: usize = 64 << 20;
+/// A pattern that starts with this empty group gets only the first match in each file, so that one
+/// file with many matches cannot use up the limit.
+const FIRST_PER_FILE: &str = "(?<first_per_file>)";
 
 pub(super) struct Search {
     folder: Arc<Folder>,
@@ -104,6 +107,8 @@ impl Search {
     /// Searches the files in parallel. Threads take the files in sorted order, so when the search
     /// stops at the limit, no earlier file has been left out.
     fn lines(&self, pattern: &str) -> io::Result<Vec<Hit>> {
+        let (pattern, per_file) =
+            pattern.strip_prefix(FIRST_PER_FILE).map_or((pattern, self.limit), |rest| (rest, 1));
         let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(pattern);
         let matcher = matcher.map_err(io::Error::other)?;
         let (next, count, found) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(vec![]));
@@ -119,9 +124,9 @@ impl Search {
                 let Some(path) = self.files.get(at) else { break };
                 let mut hits = Vec::new();
                 // A file that has gone or cannot be read is no reason to give up on the rest.
-                let scanned = self
-                    .open(path, &mut last)
-                    .and_then(|file| self.scan(&mut searcher, &matcher, (path, file), &mut hits));
+                let scanned = self.open(path, &mut last).and_then(|file| {
+                    self.scan(&mut searcher, &matcher, (path, file), per_file, &mut hits)
+                });
                 let reason = scanned.unwrap_or_else(|error| {
                     (error.kind() != io::ErrorKind::NotFound).then_some(SkipReason::Unreadable)
                 });
@@ -156,13 +161,14 @@ impl Search {
         last.insert(resolved).open(OFlags::RDONLY)
     }
 
-    /// Searches one file and adds its matches to `hits`. If the file was skipped or only partly
-    /// searched, returns the reason.
+    /// Searches one file and adds up to `limit` matches to `hits`. If the file was skipped or only
+    /// partly searched, returns the reason.
     fn scan(
         &self,
         searcher: &mut Searcher,
         matcher: &RegexMatcher,
         (path, file): (&Path, File),
+        limit: usize,
         hits: &mut Vec<Hit>,
     ) -> io::Result<Option<SkipReason>> {
         if self.folder.grant.hide_secrets
@@ -170,7 +176,7 @@ impl Search {
         {
             return Ok(Some(SkipReason::Secret));
         }
-        let mut sink = Collector { search: self, matcher, path, hits, is_binary: false };
+        let mut sink = Collector { search: self, matcher, path, limit, hits, is_binary: false };
         searcher.search_reader(matcher, file, &mut sink)?;
         Ok(sink.is_binary.then_some(SkipReason::Binary))
     }
@@ -185,6 +191,7 @@ struct Collector<'a> {
     search: &'a Search,
     matcher: &'a RegexMatcher,
     path: &'a Path,
+    limit: usize,
     hits: &'a mut Vec<Hit>,
     is_binary: bool,
 }
@@ -196,7 +203,7 @@ impl Sink for Collector<'_> {
         let text = excerpt(self.matcher, &String::from_utf8_lossy(found.bytes()));
         let (path, line) = (self.search.name(self.path), found.line_number().unwrap_or_default());
         self.hits.push(Hit { path, line, text });
-        Ok(self.hits.len() < self.search.limit)
+        Ok(self.hits.len() < self.limit)
     }
 
     fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
