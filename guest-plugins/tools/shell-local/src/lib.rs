@@ -3,10 +3,10 @@
 use std::{cell::RefCell, collections::VecDeque};
 
 use cordis_sdk::{
-    Callback, Result,
+    Callback, Result, fail,
     harness::{ShellExit, ShellRequest, ShellResult},
     process::{self, Command, Exit, Progress},
-    provide,
+    provide, text,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,9 @@ cordis_sdk::plugin!(apply, {
     "limits": { "message": "64MiB", "time": "24h", "cpu": "24h", "calls": 4096, "open": 1024 },
 });
 provide!(shell, Shell);
+
+/// Linux refuses an argument of 128 KiB or more.
+const MAX_ARGUMENT: usize = (128 << 10) - 1;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -91,8 +94,19 @@ impl provide::shell::Guest for Shell {
             false => (config.timeout_ms, config.max_timeout_ms),
         };
         let timeout_ms = timeout_ms.unwrap_or(usual).min(most);
-        let args = vec!["-c".into(), "--".into(), command];
-        let child = process::spawn(&Command { program: "bash".into(), args, workdir, timeout_ms })?;
+        let args = arguments(&command);
+        let child = match process::spawn(&Command {
+            program: "bash".into(),
+            args,
+            workdir,
+            timeout_ms,
+        }) {
+            Err(error) if error.message().contains("Argument list too long") => fail!(
+                "this command has {} bytes, which is more than the system can pass to a program. Write it to a file, and run that",
+                command.len()
+            ),
+            spawned => spawned?,
+        };
         let mut output = Output { half: config.max_output_bytes / 2, ..Output::default() };
         let mut unsent = Vec::new();
         let exit = loop {
@@ -119,6 +133,23 @@ impl provide::shell::Guest for Shell {
             has all of your rights. To accept that for good, set `sandbox: off` in the `shell` entry.";
         Ok(process::is_unconfined()?.then(|| warning.into()))
     }
+}
+
+/// The arguments that make bash run `command`. One that is too long for a single argument goes in
+/// several, which bash joins again. `set --` then hides them from the command.
+fn arguments(mut command: &str) -> Vec<String> {
+    if command.len() <= MAX_ARGUMENT {
+        return vec!["-c".into(), "--".into(), command.into()];
+    }
+    let mut pieces = Vec::new();
+    while !command.is_empty() {
+        let piece = text::start(command, MAX_ARGUMENT);
+        pieces.push(piece.to_owned());
+        command = &command[piece.len()..];
+    }
+    let joined: String = (1..=pieces.len()).map(|number| format!("${{{number}}}")).collect();
+    let script = format!("eval \"set --; {joined}\"");
+    ["-c".into(), script, "bash".into()].into_iter().chain(pieces).collect()
 }
 
 /// Appends `bytes` to `unsent` and returns the decoded text. A trailing incomplete UTF-8 sequence
