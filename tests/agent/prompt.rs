@@ -82,6 +82,9 @@ fn git_is_described_in_each_of_its_states() {
         "branch: \"main\"\nHEAD: {second}\nlatest commits made here:\n  {second} \"Second: é\"\n  {first} \"First\"\n"
     );
     assert_has(&told(), &on_main);
+    for number in 0..40 {
+        git(&world, &["branch", &format!("before-main-{number:0100}")]);
+    }
     git(&world, &["pack-refs", "--all"]);
     assert_has(&told(), &on_main);
 

@@ -35,7 +35,8 @@ fn a_tool_is_written_called_and_removed_within_one_turn() {
     else {
         return;
     };
-    let world = World::new().asking(&model);
+    // `environment` would add a section to the graph for as long as the conversation is open.
+    let world = World::new().asking(&model).without("environment");
     let ended = world.run_with(&["serve"], "/plugins\ngo\n/plugins\n").ok();
     let results = world.logged("tool/result", "content");
     assert_eq!(

@@ -14,8 +14,9 @@ const MAX_COMMITS: usize = 5;
 const MAX_NAME_BYTES: usize = 120;
 const MAX_PATH_BYTES: usize = 1024;
 const SHORT_ID: usize = 10;
-/// `packed-refs` is sorted, so local branches come before the far more numerous remote ones and tags.
-const PACKED_REFS_BYTES: u32 = 256 << 10;
+/// How much of `packed-refs` is read at the first try and at the second. The file is sorted, so local
+/// branches come before the far more numerous remote branches and tags.
+const PACKED_REFS_BYTES: [u32; 2] = [file::SMALL, 1 << 20];
 const REFLOG_BYTES: u32 = 16 << 10;
 /// The file or folder that Git keeps while each operation waits for the user.
 const OPERATIONS: [(&str, &str); 6] = [
@@ -107,14 +108,20 @@ impl Repository {
         if let Some(loose) = file::start(format!("{}/{full}", self.common), file::SMALL).await {
             return Some((shown, Some(loose.trim_end().to_owned()).filter(|id| is_id(id))));
         }
-        let packed = file::start(format!("{}/packed-refs", self.common), PACKED_REFS_BYTES).await;
-        let packed = packed.unwrap_or_default();
-        let mut refs = packed.lines().filter_map(|line| line.split_once(' '));
-        Some(match refs.find(|(id, other)| *other == full && is_id(id)) {
-            Some((id, _)) => (shown, Some(id.into())),
-            None if packed.len() >= PACKED_REFS_BYTES as usize => (shown, None),
-            None => (format!("{shown} (no commits yet)"), None),
-        })
+        for bytes in PACKED_REFS_BYTES {
+            let packed = file::start(format!("{}/packed-refs", self.common), bytes).await;
+            let packed = packed.unwrap_or_default();
+            // A line without its line break has been cut, and may hold the start of another name.
+            let whole = packed.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+            let mut refs = whole.filter_map(|line| line.split_once(' '));
+            if let Some((id, _)) = refs.find(|(id, other)| *other == full && is_id(id)) {
+                return Some((shown, Some(id.into())));
+            }
+            if packed.len() < bytes as usize {
+                return Some((format!("{shown} (no commits yet)"), None));
+            }
+        }
+        Some((shown, None))
     }
 
     async fn operation(&self) -> Option<&'static str> {
