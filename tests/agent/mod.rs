@@ -8,6 +8,7 @@ mod durability;
 mod endurance;
 mod fairness;
 mod project;
+mod prompt;
 mod records;
 mod self_modification;
 mod sessions;

@@ -105,9 +105,9 @@ fn the_prompt_and_the_secrets_are_those_of_the_conversations_folder() {
     ["The own rules.", "The own skill.", "The own steps.", "redacted]", &cwd]
         .iter()
         .for_each(|part| assert_has(&seen, part));
-    ["usual", "correct-horse", "/work\n"].iter().for_each(|part| assert_lacks(&seen, part));
+    ["The usual", "correct-horse", "/work\n"].iter().for_each(|part| assert_lacks(&seen, part));
     let seen = prompt_of(&start(&api, "../projects/b"));
-    ["usual", "The own"].iter().for_each(|part| assert_lacks(&seen, part));
+    ["The usual", "The own"].iter().for_each(|part| assert_lacks(&seen, part));
     let seen = prompt_of(&api.conversation());
     ["The usual rules.", "The usual steps."].iter().for_each(|part| assert_has(&seen, part));
     assert_lacks(&seen, "The own");
@@ -193,4 +193,54 @@ fn a_config_that_a_tool_writes_in_a_workspace_is_not_trusted_there() {
     world
         .run(&["serve", "../projects/a/cordis.yml"])
         .fails_with(&["changed while a tool could write to it"]);
+}
+
+#[test]
+fn a_folder_that_was_moved_away_and_replaced_is_a_new_workspace_with_its_own_temporary_files() {
+    let model = obedient();
+    let world = with_projects(&model);
+    let (_live, api) = world.serve(&["web", "--yes"]);
+    let conversation = start(&api, "../projects/a");
+    let look = json!([["read", { "file_path": "name.txt" }], ["bash", { "command": "ls $TMPDIR; touch $TMPDIR/left" }]]);
+    assert_has(&run(&api, &conversation, look.clone())[0], "in ../projects/a");
+    assert_has(&run(&api, &conversation, look.clone())[1], "left");
+    std::fs::rename(world.path("../projects/a"), world.path("../projects/old")).unwrap();
+    world.write("../projects/a/name.txt", "cloned again\n");
+    let results = run(&api, &conversation, look);
+    assert_has(&results[0], "cloned again");
+    assert_lacks(&results[1], "left");
+    assert_eq!(api.get("conversations").expect(200).as_array().unwrap().len(), 1);
+    world.run(&["run", "--continue", "go"]).fails_with(&["no conversation in this folder"]);
+}
+
+#[test]
+fn a_script_never_works_in_the_folder_of_another_call() {
+    if !has_scripts() {
+        return;
+    }
+    let model = obedient();
+    let script =
+        json!({ "name": "work/s.js", "grants": { "fs": [{ "path": "work", "access": "write" }] } });
+    let world = with_projects(&model).insert(script);
+    world.write(
+        "s.js",
+        "export function apply(ctx) {
+           const tool = (name, execute) => ctx.tools.register({ name, description: 'd', execute })
+           let wake
+           tool('later', () => void setTimeout(() => ctx.fs.writeFile('late', ''), 50))
+           tool('wait', () => new Promise((resolve) => ((wake = resolve), console.log('parked'))).then(() => ctx.fs.writeFile('woken', '')))
+           tool('wake', () => wake())
+         }",
+    );
+    let (mut live, api) = world.serve(&["web"]);
+    let (a, b) = (start(&api, "../projects/a"), start(&api, "../projects/b"));
+    run(&api, &a, json!([["later", {}]]));
+    assert!(eventually(|| world.path("../projects/a/late").exists().then_some(())).is_some());
+    std::thread::scope(|threads| {
+        let waiting = threads.spawn(|| run(&api, &a, json!([["wait", {}]])));
+        live.expect("parked");
+        run(&api, &b, json!([["wake", {}]]));
+        assert_has(&waiting.join().unwrap()[0], "unclear which workspace");
+    });
+    assert!(!world.path("../projects/b/woken").exists());
 }

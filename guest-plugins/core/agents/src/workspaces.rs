@@ -52,6 +52,9 @@ pub async fn announce() -> Result<()> {
 
 impl provide::agent_workspaces::Guest for Agents {
     async fn create(options: AgentOptions, folder: String) -> Result<String> {
+        if folder.is_empty() {
+            fail!("the workspace is empty. Name a folder, or leave it out");
+        }
         within_any(open(folder).await?, create(options, true)).await?
     }
 }

@@ -20,12 +20,24 @@ pub struct Header {
     pub workspace: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    /// The program's own workspace, if the conversation was given another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_in: Option<String>,
 }
 
 impl Header {
-    pub fn new(id: String, parent: Option<String>) -> Self {
+    pub fn new(id: String, parent: Option<String>, programs_workspace: String) -> Self {
         let (created_at, workspace) = (clock::now(), fs::workspace());
-        Self { format: FORMAT.into(), version: VERSION, id, created_at, workspace, parent }
+        let started_in = Some(programs_workspace).filter(|own| *own != workspace);
+        Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            id,
+            created_at,
+            workspace,
+            parent,
+            started_in,
+        }
     }
 
     /// Reads the header, whatever its version, and returns it with the length of its line. Returns

@@ -24,10 +24,12 @@ provide!(log_store, Store);
 
 thread_local! {
     static OPEN: RefCell<BTreeMap<String, Rc<LogFile>>> = RefCell::default();
+    static PROGRAMS_WORKSPACE: RefCell<String> = RefCell::default();
 }
 
 async fn apply(_: NoConfig) -> Result<()> {
     folder()?;
+    PROGRAMS_WORKSPACE.set(fs::workspace());
     defer("sync", async || {
         for file in OPEN.take().into_values() {
             file.sync().await?;
@@ -74,7 +76,9 @@ struct Store;
 
 impl provide::log_store::Guest for Store {
     async fn create(session: String, parent: Option<String>) -> Result<()> {
-        let file = LogFile::create(&path(&session)?, &Header::new(session.clone(), parent)).await?;
+        let header =
+            Header::new(session.clone(), parent, PROGRAMS_WORKSPACE.with_borrow(String::clone));
+        let file = LogFile::create(&path(&session)?, &header).await?;
         OPEN.with_borrow_mut(|open| open.insert(session, file.into()));
         Ok(())
     }
@@ -118,12 +122,15 @@ impl provide::log_store::Guest for Store {
             }
         }
         logs.sort();
-        let mut listed = Vec::new();
+        let (mut listed, own) = (Vec::new(), fs::workspace());
         for (Reverse(nanoseconds), session, path) in logs {
             if listed.len() < limit as usize
                 && let Ok(file) = fs::open(path, Mode::Read).await
-                && let Ok(Some((Header { workspace, parent, .. }, _))) = Header::of(&file).await
-                && (!here || (workspace == fs::workspace() && parent.is_none()))
+                && let Ok(Some((Header { workspace, parent, started_in, .. }, _))) =
+                    Header::of(&file).await
+                && (!here
+                    || ((workspace == own || started_in.as_ref() == Some(&own))
+                        && parent.is_none()))
             {
                 let (modified, title) = (nanoseconds / 1_000_000, String::new());
                 listed.push(LogSummary { session, workspace, parent, modified, title });

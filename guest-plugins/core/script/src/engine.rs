@@ -146,7 +146,14 @@ fn later<'js>(
     bytes: Option<TypedArray<'js, u8>>,
 ) -> rquickjs::Result<()> {
     let op = serde_json::from_str(&request).map_err(misuse);
-    let begun = op.map(|op| task::begin(ticket, later::perform(op, copy(bytes))));
+    let begun = op.and_then(|op: later::Request| {
+        let (uses_workspace, request) = (op.uses_workspace(), later::perform(op, copy(bytes)));
+        if uses_workspace {
+            return task::begin_in_workspace(ticket, request);
+        }
+        task::begin(ticket, request);
+        Ok(())
+    });
     begun.map_err(|error| Exception::throw_message(&ctx, error.message()))
 }
 

@@ -81,6 +81,18 @@ pub enum Request {
     },
 }
 
+impl Request {
+    pub fn uses_workspace(&self) -> bool {
+        matches!(
+            self,
+            Self::ReadFile { .. }
+                | Self::WriteFile { .. }
+                | Self::Readdir { .. }
+                | Self::Shell { .. }
+        )
+    }
+}
+
 pub async fn perform(request: Request, bytes: Option<Vec<u8>>) -> Result<Reply> {
     match request {
         Request::Emit { event, payload } => events::emit(event, payload).await?,

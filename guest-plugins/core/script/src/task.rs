@@ -14,7 +14,9 @@ use std::{
     rc::Rc,
 };
 
-use cordis_sdk::{Callback, Error, Result, clock, context, log, spawn};
+use cordis_sdk::{
+    Callback, Error, Result, clock, context, fail, log, spawn, within_any, workspace,
+};
 use futures::{
     FutureExt, StreamExt,
     channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
@@ -45,6 +47,11 @@ struct Task {
 struct Address {
     inbox: UnboundedSender<Message>,
     next: Option<Rc<Callback>>,
+    /// The realm of the call's workspace.
+    workspace: Option<String>,
+    /// Whether the call has not ended and has no request or timer of its own. It is then waiting
+    /// for something that it shares with other calls, such as a lock.
+    is_parked: bool,
 }
 
 thread_local! {
@@ -70,6 +77,34 @@ pub fn begin(ticket: u32, request: impl Future<Output = Result<Reply>> + 'static
     send(CURRENT.get(), Message::Request(request.map(move |reply| (ticket, reply)).boxed_local()));
 }
 
+/// Like [`begin`], for a request that works on the workspace's files. Even after the call has
+/// returned, the request is made in the call's workspace.
+///
+/// A parked call goes on in the task of whichever call wakes it, and nothing tells its requests from
+/// that task's own. So the request is refused while a call of another workspace is parked.
+pub fn begin_in_workspace(
+    ticket: u32,
+    request: impl Future<Output = Result<Reply>> + 'static,
+) -> Result<()> {
+    let (own, is_unclear) = TASKS.with_borrow(|tasks| {
+        let own = tasks.get(&CURRENT.get()).and_then(|task| task.workspace.clone());
+        let is_unclear = tasks.values().any(|other| other.is_parked && other.workspace != own);
+        (own, is_unclear)
+    });
+    if is_unclear {
+        fail!(
+            "it is unclear which workspace this is for, because calls from two workspaces are waiting \
+             for each other in this script. Do not share a lock or a queue between workspaces"
+        );
+    }
+    begin(ticket, within_any(own, request).map(Result::flatten));
+    Ok(())
+}
+
+fn set_parked(task: u32, is_parked: bool) {
+    TASKS.with_borrow_mut(|tasks| tasks.get_mut(&task).map(|task| task.is_parked = is_parked));
+}
+
 pub fn set_timer(id: u32, delay: u64) {
     send(CURRENT.get(), Message::SetTimer(id, clock::now() + delay));
 }
@@ -80,6 +115,7 @@ pub fn clear_timer(id: u32) {
 }
 
 pub fn settle(task: u32, result: Result<String>) {
+    set_parked(task, false);
     send(task, Message::Settle(result));
 }
 
@@ -92,7 +128,15 @@ pub async fn run(next: Option<Callback>, start: impl FnOnce(u32) -> Result<()>) 
     LAST.set(LAST.get().wrapping_add(1).max(1));
     let ((sender, inbox), id) = (mpsc::unbounded(), LAST.get());
     TASKS.with_borrow_mut(|tasks| {
-        tasks.insert(id, Address { inbox: sender, next: next.map(Rc::new) })
+        tasks.insert(
+            id,
+            Address {
+                inbox: sender,
+                next: next.map(Rc::new),
+                workspace: workspace::realm(),
+                is_parked: false,
+            },
+        )
     });
     let mut task = Task { id, inbox, requests: FuturesUnordered::new(), timers: BTreeMap::new() };
     task.resume(|| start(id))?;
@@ -128,7 +172,9 @@ impl Task {
 
     async fn until_settled(&mut self) -> Result<Result<String>> {
         loop {
+            set_parked(self.id, self.requests.is_empty() && self.timers.is_empty());
             if let Some(result) = self.step().await? {
+                set_parked(self.id, false);
                 return Ok(result);
             }
         }

@@ -76,7 +76,7 @@ impl StoreData for Sandbox {
             .collect::<Result<_>>()?;
         let wasi = wasi.then(|| Wasi::new(&guest, granted, &openings).map(Box::new)).transpose()?;
         let sandbox =
-            Self { guest, granted: granted.clone(), folders, scratch: None, wasi, openings };
+            Self { guest, granted: granted.clone(), folders, scratch: Default::default(), wasi, openings };
         sandbox.check_after_crash();
         Ok(sandbox)
     }

@@ -144,8 +144,15 @@ impl Parent {
         }
         let code =
             source.iter().flat_map(|source| source.lines()).map(|line| format!("  │ {line}\n"));
-        let wanted: String =
+        let mut wanted: String =
             grants.given().iter().map(|(key, value)| format!("  {key}: {value}\n")).collect();
+        let machine = &self.resolver.machine;
+        if machine.has_other_workspaces()
+            && grants.fs.iter().any(|grant| machine.follows_calls(grant))
+        {
+            wanted +=
+                "  When it is called from another workspace, this folder stands for that one.\n";
+        }
         let details = [
             Span { style: Style::Dim, text: code.collect() },
             Span {

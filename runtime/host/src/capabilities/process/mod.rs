@@ -12,6 +12,7 @@ mod server;
 pub(super) mod session;
 
 use std::{
+    collections::{HashMap, hash_map::Entry},
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -81,9 +82,9 @@ impl Grant {
     }
 }
 
-/// The private temporary folder of one plugin instance. It is created on first use, and a restarted
-/// plugin gets a new one.
-pub(super) type Scratch = Option<Arc<TempDir>>;
+/// The private temporary folders of one plugin instance, by the realm of each workspace. Each is
+/// created on first use, and a restarted plugin gets new ones.
+pub(super) type Scratch = HashMap<Option<Arc<str>>, Arc<TempDir>>;
 
 impl Sandbox {
     fn process_grant(&self) -> Result<Grant> {
@@ -131,9 +132,9 @@ impl Sandbox {
         grant: &Grant,
         workdir: &Path,
     ) -> io::Result<(Policy, Arc<TempDir>)> {
-        let scratch = match &self.scratch {
-            Some(scratch) => scratch.clone(),
-            None => self.scratch.insert(TempDir::with_prefix("cordis-")?.into()).clone(),
+        let scratch = match self.scratch.entry(workspace.map(|own| own.realm.clone())) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(TempDir::with_prefix("cordis-")?.into()).clone(),
         };
         let writable = self.writable(workspace, grant)?;
         let policy = Policy {
