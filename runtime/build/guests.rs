@@ -51,7 +51,15 @@ pub fn build(
     ] {
         cargo.env_remove(variable);
     }
-    cargo.current_dir(root).args(["build", "--locked", "--profile", "guest", "--target", TARGET]);
+    cargo.current_dir(root).args([
+        "build",
+        "--locked",
+        "--keep-going",
+        "--profile",
+        "guest",
+        "--target",
+        TARGET,
+    ]);
     cargo.arg("--target-dir").arg(target).args(names.iter().flat_map(|name| ["--package", name]));
     if !cargo.status()?.success() {
         return Err("the plugins did not build; their errors are above".into());

@@ -1,6 +1,6 @@
 // What a plugin in JavaScript or TypeScript is given. Payloads and results must be JSON.
 
-import type { CheckedCall, Payloads, UserMessage } from './protocol.js'
+import type { Answers, CheckedCall, Payloads, UserMessage } from './protocol.js'
 
 /** Undoes a registration now. Unloading the plugin does that anyway. */
 export type Dispose = () => Promise<void>
@@ -51,6 +51,18 @@ export interface Events extends Payloads {}
 
 export type PayloadOf<Name> = Name extends keyof Events ? Events[Name] : any
 
+/** The waterfalls whose listeners must return an answer: their own, or what `next` gives. */
+type Waterfall = 'agent/pre-step' | 'agent/request' | 'compaction/keep' | 'session/pre-append' | `tools/${'pre-' | '' | 'post-'}execute`
+type MaybePromise<T> = T | Promise<T>
+
+/** A listener to the event `Name`. For the agent's events, its answer is checked too. */
+export type ListenerTo<Name> = Name extends keyof Answers
+  ? (
+      payload: PayloadOf<Name>,
+      next: (payload?: PayloadOf<Name>) => Promise<PayloadOf<Name> extends Answers[Name] ? PayloadOf<Name> : Answers[Name]>,
+    ) => MaybePromise<Answers[Name] | (Name extends Waterfall ? never : null | undefined | void)>
+  : Listener<PayloadOf<Name>>
+
 export interface Context {
   /** `apply` is over only once what it registered is there, and fails if any of that does. */
   tools: { register<Arguments>(tool: Tool<Arguments>): Dispose }
@@ -58,8 +70,8 @@ export interface Context {
   prompt: { section(section: Section): Dispose }
 
   /** It needs the grant `listen` for `emit` and `parallel`, or `guard` for the other two. */
-  on<Name extends string>(event: Name, listener: Listener<PayloadOf<Name>>, options?: ListenOptions): Dispose
-  once<Name extends string>(event: Name, listener: Listener<PayloadOf<Name>>, options?: ListenOptions): Dispose
+  on<Name extends string>(event: Name, listener: ListenerTo<Name>, options?: ListenOptions): Dispose
+  once<Name extends string>(event: Name, listener: ListenerTo<Name>, options?: ListenOptions): Dispose
   /** Each of the four needs the grant `dispatch`. */
   emit(event: string, payload?: unknown): Promise<void>
   parallel(event: string, payload?: unknown): Promise<void>

@@ -34,10 +34,14 @@ impl Wit {
     }
 
     fn write(&self, out: &mut Signature, ty: &Type) -> Result<()> {
+        let name = |out: &mut Signature, name: &str| {
+            out.text += name;
+            Ok(())
+        };
         let id = match ty {
             Type::Id(id) => *id,
             // WIT spells each primitive as its name here, in lower case.
-            primitive => return Ok(out.text += &format!("{primitive:?}").to_lowercase()),
+            primitive => return name(out, &format!("{primitive:?}").to_lowercase()),
         };
         let wrap = |out: &mut Signature,
                     [open, close]: [&str; 2],
@@ -45,7 +49,6 @@ impl Wit {
             out.text += open;
             inner(out).map(|()| out.text += close)
         };
-        let name = |out: &mut Signature, name: &str| Ok(out.text += name);
         match (&self.resolve.types[id].kind, self.kernel_name(id)) {
             (TypeDefKind::Type(ty), _) => self.write(out, ty),
             (_, Some("error")) => name(out, "error"),

@@ -146,7 +146,13 @@ pub async fn decide<E: Event>(
         Ok(payload) => bus::decide(E::NAME.into(), payload, last).await,
         Err(error) => (Err(error.into()), None),
     };
-    (answer.and_then(|answer| Ok(serde_json::from_str(&answer)?)), decider)
+    let unfit = |error| {
+        let (who, name) = (decider.as_deref().unwrap_or("a listener"), E::NAME);
+        Error::Failed(format!(
+            "`{who}` gave no valid answer to `{name}` ({error}). To pass it on, return what `next` returns"
+        ))
+    };
+    (answer.and_then(|answer| serde_json::from_str(&answer).map_err(unfit)), decider)
 }
 
 async fn chain<E: Event>(event: &E, last: Option<Callback>, frozen: bool) -> Result<E::Answer> {
