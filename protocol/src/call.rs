@@ -17,7 +17,7 @@ pub struct CheckedCall {
 }
 
 /// `tools/pre-execute`, a frozen waterfall. The body runs only if the chain reaches its end.
-/// A listener returns what `next` returns, or a decision of its own in place of calling `next`.
+/// To let the call go on, a listener returns what `next` returns. To stop it, it returns `deny` or `fail`.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct PreExecute {
@@ -30,7 +30,7 @@ pub struct PreExecute {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "decision", rename_all = "lowercase")]
 pub enum Decision {
-    /// What the end of the chain returns.
+    /// What `next` returns if no later policy objects. Returning it without calling `next` denies the call.
     Allow,
     /// The call is not allowed.
     Deny {
@@ -97,7 +97,7 @@ pub struct Finished {
 pub struct ToolsChanged {}
 
 /// `tools/wanted`, a parallel event before the tools are listed, or before a name is called unknown.
-/// A plugin that is still fetching its tools may take its time, and so hold that up.
+/// A plugin that is still fetching its tools can delay that by not returning yet.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ToolsWanted {
@@ -105,7 +105,7 @@ pub struct ToolsWanted {
     pub name: Option<String>,
 }
 
-/// How far a call has come. `tools.execute` reports this to its `pace` callback.
+/// How far a call has come. The `tools` service reports this to the callback that its caller passes as `pace`.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

@@ -63,7 +63,7 @@ impl Image {
 pub struct Opaque {
     /// The protocol and the model that it came from. No other is sent it.
     pub from: String,
-    /// Its shape is the protocol's business.
+    /// Its shape depends on the provider's API.
     pub data: Value,
 }
 
@@ -193,7 +193,7 @@ impl From<&str> for Content {
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub(crate) struct TextFields {
-    /// All of the text. A writer may give `blocks` alone.
+    /// All of the text. A plugin that makes a message may give `blocks` in its place.
     #[cfg_attr(feature = "schema", schemars(with = "String", default))]
     content: Option<String>,
     /// The parts in order, if there is more to them than `content` says.
@@ -226,7 +226,7 @@ impl TextFields {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ReplyFields {
-    /// All of the text for the user. A writer may give `blocks` alone.
+    /// All of the text for the user. A plugin that makes a message may give `blocks` in its place.
     content: String,
     /// What the model thought first, where it shows that.
     #[serde(skip_serializing_if = "String::is_empty")]

@@ -187,7 +187,8 @@ pub struct ToolEnded {
     /// What the model is told. It sees none of the other fields.
     #[serde(flatten)]
     pub outcome: Outcome,
-    /// When the tool's body began, after any approval. It is absent if the body did not run, or if
+    /// When the tool's body began, after any approval, in milliseconds since the Unix epoch. It is absent
+    /// if the body did not run, or if
     /// the turn was closed before the call had returned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_at: Option<u64>,
@@ -195,7 +196,7 @@ pub struct ToolEnded {
     /// of earlier calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<u64>,
-    /// The id of the entry whose policy denied the call.
+    /// The id of the entry whose policy denied the call, or failed while it checked the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub denied_by: Option<String>,
 }
@@ -283,6 +284,7 @@ impl Summary {
 
 /// State that a plugin keeps in the log, and that no model sees. The key `model` holds
 /// `{provider, name?, origins}`, which is the model that the user named for the conversation.
+/// The key `workspace` holds the folder that the conversation was given.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Note {

@@ -26,7 +26,7 @@ pub struct PreStep {
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct InWorkspace {
-    /// The realm of the calls that work there.
+    /// The realm of the calls that work there. The listener runs in it, so `fs.workspace` gives the folder.
     pub realm: String,
 }
 

@@ -8,6 +8,7 @@ export interface Payloads {
   'agent/request': AgentRequest
   'agent/request-error': RequestError
   'agent/turn-stopping': TurnStopping
+  'compaction/keep': CompactionKeep
   'tools/pre-execute': PreExecute
   'tools/execute': Execute
   'tools/post-execute': PostExecute
@@ -31,6 +32,7 @@ export interface Answers {
   'agent/request': AgentRequestInput
   'agent/request-error': RetryInput
   'agent/turn-stopping': GoOn
+  'compaction/keep': CompactionKeep
   'tools/pre-execute': Decision
   'tools/execute': OutputInput
   'tools/post-execute': PostExecute
@@ -149,6 +151,27 @@ export type Block =
   /** A tool that the model asks for. */
   | { type: 'tool-call' } & Invocation
 
+/** `Block` as a plugin may return it. What has a default is optional. */
+export type BlockInput =
+  /** Text for the user or the model to read. */
+  | {
+      type: 'text'
+      /** The text. */
+      text: string
+    }
+  /** An image, by reference. */
+  | { type: 'image' } & ImageInput
+  /** What a model thought before it went on. */
+  | {
+      type: 'reasoning'
+      /** As much of it as the provider shows. */
+      text: string
+      /** What the provider has signed, and wants back with this block. */
+      signed?: Opaque
+    }
+  /** A tool that the model asks for. */
+  | { type: 'tool-call' } & Invocation
+
 /** A change to a file. */
 export type Change = {
   /** The file. */
@@ -178,6 +201,19 @@ export type Chunk = {
   reasoning?: string
 }
 
+/**
+ * `compaction/keep`, a waterfall before a conversation is shortened. Listeners add what the model must go on seeing
+ * word for word.
+ */
+export type CompactionKeep = {
+  /** The conversation's id. */
+  session: string
+  /** Texts that are added to a summary. */
+  texts: string[]
+  /** The tools whose results are not pruned. */
+  tools: string[]
+}
+
 /** The answer to `ApprovalRequest`. Exactly `true` or `"always"` approves, and all else refuses. */
 export type Consent =
   /** Run this call. */
@@ -195,7 +231,7 @@ export type Danger = {
 
 /** The answer to `PreExecute`. */
 export type Decision =
-  /** What the end of the chain returns. */
+  /** What `next` returns if no later policy objects. Returning it without calling `next` denies the call. */
   | { decision: 'allow' }
   /** The call is not allowed. */
   | {
@@ -301,6 +337,22 @@ export type Image = {
   sha256: string
   /** Such as `image/png`. */
   mediaType: string
+  /** In pixels. */
+  width: number
+  /** In pixels. */
+  height: number
+}
+
+/** `Image` as a plugin may return it. What has a default is optional. */
+export type ImageInput = {
+  /** The SHA-256 of the bytes, in hexadecimal. */
+  sha256: string
+  /** Such as `image/png`. */
+  mediaType: string
+  /** In pixels. */
+  width?: number
+  /** In pixels. */
+  height?: number
 }
 
 /**
@@ -308,7 +360,7 @@ export type Image = {
  * adds to the prompt from the workspace's files does so now.
  */
 export type InWorkspace = {
-  /** The realm of the calls that work there. */
+  /** The realm of the calls that work there. The listener runs in it, so `fs.workspace` gives the folder. */
   realm: string
 }
 
@@ -320,6 +372,8 @@ export type Invocation = {
   name: string
   /** The arguments as the model's own text, which may not be JSON. */
   arguments: string
+  /** What the provider has signed, and wants back with this call. */
+  signed?: Opaque
 }
 
 /** An `AnyLogEvent` of one of the agent's own types. Its `type` decides its `data`. */
@@ -356,7 +410,8 @@ export type Message =
 
 /**
  * State that a plugin keeps in the log, and that no model sees. The key `model` holds `{provider, name?, origins}`,
- * which is the model that the user named for the conversation.
+ * which is the model that the user named for the conversation. The key `workspace` holds the folder that the
+ * conversation was given.
  */
 export type Note = {
   /** The last note with a key stands. */
@@ -369,7 +424,7 @@ export type Note = {
 export type Opaque = {
   /** The protocol and the model that it came from. No other is sent it. */
   from: string
-  /** Its shape is the protocol's business. */
+  /** Its shape depends on the provider's API. */
   data: any
 }
 
@@ -379,7 +434,7 @@ export type Outcome = {
   id: string
   /** The tool. */
   name: string
-  /** All of the text. A writer may give `blocks` alone. */
+  /** All of the text. A plugin that makes a message may give `blocks` in its place. */
   content: string
   /** The parts in order, if there is more to them than `content` says. */
   blocks?: Block[]
@@ -428,8 +483,8 @@ export type PreAppend = {
 }
 
 /**
- * `tools/pre-execute`, a frozen waterfall. The body runs only if the chain reaches its end. A listener returns what
- * `next` returns, or a decision of its own in place of calling `next`.
+ * `tools/pre-execute`, a frozen waterfall. The body runs only if the chain reaches its end. To let the call go on, a
+ * listener returns what `next` returns. To stop it, it returns `deny` or `fail`.
  */
 export type PreExecute = {
   /** What is about to run. */
@@ -482,6 +537,8 @@ export type Prune = {
   over: number
   /** What replaces it. */
   content: string
+  /** The tools whose results are left alone. */
+  except?: string[]
 }
 
 /** `user/question`, a serial event. A front end answers with what the user wrote. */
@@ -508,7 +565,7 @@ export type Replayed = {
 
 /** What a model answers. */
 export type Reply = {
-  /** All of the text for the user. A writer may give `blocks` alone. */
+  /** All of the text for the user. A plugin that makes a message may give `blocks` in its place. */
   content: string
   /** What the model thought first, where it shows that. */
   reasoning?: string
@@ -576,7 +633,7 @@ export type RequestedCall = {
  * is then sent the whole conversation.
  */
 export type Response = {
-  /** All of the text for the user. A writer may give `blocks` alone. */
+  /** All of the text for the user. A plugin that makes a message may give `blocks` in its place. */
   content?: string
   /** What the model thought first, where it shows that. */
   reasoning?: string
@@ -585,7 +642,7 @@ export type Response = {
   /** What the provider wants back with this message, such as signed reasoning. */
   opaque?: Opaque
   /** The parts in order, if they are not simply the reasoning, the text and then the calls. */
-  blocks?: Block[]
+  blocks?: BlockInput[]
   /** What the request cost, where the provider says. */
   usage?: Usage
   /** Whether this is only the start of a reply. */
@@ -659,12 +716,14 @@ export type Skipped = {
   examples: string[]
 }
 
-/** How far a call has come. `tools.execute` reports this to its `pace` callback. */
+/** How far a call has come. The `tools` service reports this to the callback that its caller passes as `pace`. */
 export type Stage =
   /** The entry with this id has denied the call. */
   | { denied: string }
   /** The policies have allowed the call, and its body is about to run. */
   | 'run'
+  /** The body has attached these images to its result. */
+  | { attached: Image[] }
   /** The body has ended or will not run, and the result is about to be returned. */
   | 'finish'
 
@@ -720,20 +779,20 @@ export type ToolEnded = {
   id: string
   /** The tool. */
   name: string
-  /** All of the text. A writer may give `blocks` alone. */
+  /** All of the text. A plugin that makes a message may give `blocks` in its place. */
   content: string
   /** The parts in order, if there is more to them than `content` says. */
   blocks?: Block[]
   /** Whether the call failed or was denied. */
   isError: boolean
   /**
-   * When the tool's body began, after any approval. It is absent if the body did not run, or if the turn was closed
-   * before the call had returned.
+   * When the tool's body began, after any approval, in milliseconds since the Unix epoch. It is absent if the body did
+   * not run, or if the turn was closed before the call had returned.
    */
   startedAt?: number
   /** When the body ended. The event's own time is later if the result had to wait for the results of earlier calls. */
   endedAt?: number
-  /** The id of the entry whose policy denied the call. */
+  /** The id of the entry whose policy denied the call, or failed while it checked the call. */
   deniedBy?: string
 }
 
@@ -758,7 +817,7 @@ export type ToolsChanged = {}
 
 /**
  * `tools/wanted`, a parallel event before the tools are listed, or before a name is called unknown. A plugin that is
- * still fetching its tools may take its time, and so hold that up.
+ * still fetching its tools can delay that by not returning yet.
  */
 export type ToolsWanted = {
   /** A tool that was called and is not there. With none, all are about to be listed. */
@@ -799,11 +858,15 @@ export type Usage = {
   cached: number
   /** The reply. */
   output: number
+  /** What the request cost in US dollars, as the provider reports it or else at its list prices. */
+  cost?: number
+  /** The model's context window in tokens, which `input` and `output` together fill. */
+  window?: number
 }
 
 /** What the user, or a plugin on the user's side, tells the model. */
 export type UserMessage = {
-  /** All of the text. A writer may give `blocks` alone. */
+  /** All of the text. A plugin that makes a message may give `blocks` in its place. */
   content: string
   /** The parts in order, if there is more to them than `content` says. */
   blocks?: Block[]
@@ -813,10 +876,10 @@ export type UserMessage = {
 
 /** `UserMessage` as a plugin may return it. What has a default is optional. */
 export type UserMessageInput = {
-  /** All of the text. A writer may give `blocks` alone. */
+  /** All of the text. A plugin that makes a message may give `blocks` in its place. */
   content?: string
   /** The parts in order, if there is more to them than `content` says. */
-  blocks?: Block[]
+  blocks?: BlockInput[]
   /** The plugin that it is from. The user's own messages have none. */
   source?: string
 }

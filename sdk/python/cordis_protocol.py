@@ -155,6 +155,10 @@ class Image(TypedDict):
     """The SHA-256 of the bytes, in hexadecimal."""
     mediaType: str
     """Such as `image/png`."""
+    width: int
+    """In pixels."""
+    height: int
+    """In pixels."""
 
 
 Opaque = TypedDict(
@@ -162,7 +166,7 @@ Opaque = TypedDict(
     {
         # The protocol and the model that it came from. No other is sent it.
         "from": str,
-        # Its shape is the protocol's business.
+        # Its shape depends on the provider's API.
         "data": Any,
     },
 )
@@ -178,6 +182,8 @@ class Invocation(TypedDict):
     """The tool."""
     arguments: str
     """The arguments as the model's own text, which may not be JSON."""
+    signed: NotRequired[Opaque]
+    """What the provider has signed, and wants back with this call."""
 
 
 class BlockText(TypedDict):
@@ -214,6 +220,53 @@ Block = BlockText | BlockImage | BlockReasoning | BlockToolCall
 """One part of a message."""
 
 
+class ImageInput(TypedDict):
+    """`Image` as a plugin may return it. What has a default is optional."""
+
+    sha256: str
+    """The SHA-256 of the bytes, in hexadecimal."""
+    mediaType: str
+    """Such as `image/png`."""
+    width: NotRequired[int]
+    """In pixels."""
+    height: NotRequired[int]
+    """In pixels."""
+
+
+class BlockInputText(TypedDict):
+    """Text for the user or the model to read."""
+
+    type: Literal["text"]
+    text: str
+    """The text."""
+
+
+class BlockInputImage(ImageInput):
+    """An image, by reference."""
+
+    type: Literal["image"]
+
+
+class BlockInputReasoning(TypedDict):
+    """What a model thought before it went on."""
+
+    type: Literal["reasoning"]
+    text: str
+    """As much of it as the provider shows."""
+    signed: NotRequired[Opaque]
+    """What the provider has signed, and wants back with this block."""
+
+
+class BlockInputToolCall(Invocation):
+    """A tool that the model asks for."""
+
+    type: Literal["tool-call"]
+
+
+BlockInput = BlockInputText | BlockInputImage | BlockInputReasoning | BlockInputToolCall
+"""`Block` as a plugin may return it. What has a default is optional."""
+
+
 class Chunk(TypedDict):
     """
     A piece of a reply that is still arriving, and the data of `assistant/chunk`. One such event holds what arrived
@@ -224,6 +277,20 @@ class Chunk(TypedDict):
     """More of the reply's text."""
     reasoning: NotRequired[str]
     """More of its reasoning."""
+
+
+class CompactionKeep(TypedDict):
+    """
+    `compaction/keep`, a waterfall before a conversation is shortened. Listeners add what the model must go on seeing
+    word for word.
+    """
+
+    session: str
+    """The conversation's id."""
+    texts: list[str]
+    """Texts that are added to a summary."""
+    tools: list[str]
+    """The tools whose results are not pruned."""
 
 
 Consent = Literal[
@@ -245,7 +312,7 @@ class Danger(TypedDict):
 
 
 class DecisionAllow(TypedDict):
-    """What the end of the chain returns."""
+    """What `next` returns if no later policy objects. Returning it without calling `next` denies the call."""
 
     decision: Literal["allow"]
 
@@ -389,8 +456,8 @@ class UserMessageInput(TypedDict):
     """`UserMessage` as a plugin may return it. What has a default is optional."""
 
     content: NotRequired[str]
-    """All of the text. A writer may give `blocks` alone."""
-    blocks: NotRequired[list[Block]]
+    """All of the text. A plugin that makes a message may give `blocks` in its place."""
+    blocks: NotRequired[list[BlockInput]]
     """The parts in order, if there is more to them than `content` says."""
     source: NotRequired[str]
     """The plugin that it is from. The user's own messages have none."""
@@ -410,7 +477,7 @@ class InWorkspace(TypedDict):
     """
 
     realm: str
-    """The realm of the calls that work there."""
+    """The realm of the calls that work there. The listener runs in it, so `fs.workspace` gives the folder."""
 
 
 class TurnStarted(TypedDict):
@@ -453,7 +520,7 @@ class UserMessage(TypedDict):
     """What the user, or a plugin on the user's side, tells the model."""
 
     content: str
-    """All of the text. A writer may give `blocks` alone."""
+    """All of the text. A plugin that makes a message may give `blocks` in its place."""
     blocks: NotRequired[list[Block]]
     """The parts in order, if there is more to them than `content` says."""
     source: NotRequired[str]
@@ -494,13 +561,17 @@ class Usage(TypedDict):
     """The part of `input` that the provider had cached."""
     output: int
     """The reply."""
+    cost: NotRequired[float]
+    """What the request cost in US dollars, as the provider reports it or else at its list prices."""
+    window: NotRequired[int]
+    """The model's context window in tokens, which `input` and `output` together fill."""
 
 
 class Reply(TypedDict):
     """What a model answers."""
 
     content: str
-    """All of the text for the user. A writer may give `blocks` alone."""
+    """All of the text for the user. A plugin that makes a message may give `blocks` in its place."""
     reasoning: NotRequired[str]
     """What the model thought first, where it shows that."""
     toolCalls: NotRequired[list[Invocation]]
@@ -525,20 +596,20 @@ class ToolEnded(TypedDict):
     name: str
     """The tool."""
     content: str
-    """All of the text. A writer may give `blocks` alone."""
+    """All of the text. A plugin that makes a message may give `blocks` in its place."""
     blocks: NotRequired[list[Block]]
     """The parts in order, if there is more to them than `content` says."""
     isError: bool
     """Whether the call failed or was denied."""
     startedAt: NotRequired[int]
     """
-    When the tool's body began, after any approval. It is absent if the body did not run, or if the turn was closed
-    before the call had returned.
+    When the tool's body began, after any approval, in milliseconds since the Unix epoch. It is absent if the body did
+    not run, or if the turn was closed before the call had returned.
     """
     endedAt: NotRequired[int]
     """When the body ended. The event's own time is later if the result had to wait for the results of earlier calls."""
     deniedBy: NotRequired[str]
-    """The id of the entry whose policy denied the call."""
+    """The id of the entry whose policy denied the call, or failed while it checked the call."""
 
 
 class Prune(TypedDict):
@@ -550,6 +621,8 @@ class Prune(TypedDict):
     """A tool's result among them that has more bytes than this is replaced."""
     content: str
     """What replaces it."""
+    except: NotRequired[list[str]]
+    """The tools whose results are left alone."""
 
 
 class Summary(TypedDict):
@@ -566,7 +639,8 @@ class Summary(TypedDict):
 class Note(TypedDict):
     """
     State that a plugin keeps in the log, and that no model sees. The key `model` holds `{provider, name?, origins}`,
-    which is the model that the user named for the conversation.
+    which is the model that the user named for the conversation. The key `workspace` holds the folder that the
+    conversation was given.
     """
 
     key: str
@@ -772,7 +846,7 @@ class Outcome(TypedDict):
     name: str
     """The tool."""
     content: str
-    """All of the text. A writer may give `blocks` alone."""
+    """All of the text. A plugin that makes a message may give `blocks` in its place."""
     blocks: NotRequired[list[Block]]
     """The parts in order, if there is more to them than `content` says."""
     isError: bool
@@ -847,8 +921,8 @@ class PreAppend(TypedDict):
 
 class PreExecute(TypedDict):
     """
-    `tools/pre-execute`, a frozen waterfall. The body runs only if the chain reaches its end. A listener returns what
-    `next` returns, or a decision of its own in place of calling `next`.
+    `tools/pre-execute`, a frozen waterfall. The body runs only if the chain reaches its end. To let the call go on, a
+    listener returns what `next` returns. To stop it, it returns `deny` or `fail`.
     """
 
     call: CheckedCall
@@ -958,14 +1032,14 @@ class Response(TypedDict):
     """
 
     content: NotRequired[str]
-    """All of the text for the user. A writer may give `blocks` alone."""
+    """All of the text for the user. A plugin that makes a message may give `blocks` in its place."""
     reasoning: NotRequired[str]
     """What the model thought first, where it shows that."""
     toolCalls: NotRequired[list[Invocation]]
     """The tools that it asks for, in order."""
     opaque: NotRequired[Opaque]
     """What the provider wants back with this message, such as signed reasoning."""
-    blocks: NotRequired[list[Block]]
+    blocks: NotRequired[list[BlockInput]]
     """The parts in order, if they are not simply the reasoning, the text and then the calls."""
     usage: NotRequired[Usage]
     """What the request cost, where the provider says."""
@@ -1008,8 +1082,14 @@ class StageDenied(TypedDict):
     denied: str
 
 
-Stage = StageDenied | Literal["run", "finish"]
-"""How far a call has come. `tools.execute` reports this to its `pace` callback."""
+class StageAttached(TypedDict):
+    """The body has attached these images to its result."""
+
+    attached: list[Image]
+
+
+Stage = StageDenied | StageAttached | Literal["run", "finish"]
+"""How far a call has come. The `tools` service reports this to the callback that its caller passes as `pace`."""
 
 
 class ToolOwners(TypedDict):
@@ -1026,7 +1106,7 @@ class ToolsChanged(TypedDict):
 class ToolsWanted(TypedDict):
     """
     `tools/wanted`, a parallel event before the tools are listed, or before a name is called unknown. A plugin that is
-    still fetching its tools may take its time, and so hold that up.
+    still fetching its tools can delay that by not returning yet.
     """
 
     name: str | None

@@ -65,6 +65,7 @@ fn inline(shape: &Type) -> String {
         Type::Null => "null".into(),
         Type::Boolean => "boolean".into(),
         Type::Integer => "integer".into(),
+        Type::Number => "number".into(),
         Type::String => "string".into(),
         Type::Literal(value) => format!("`{value}`"),
         Type::Named(name) => format!("[{name}](#{})", name.to_lowercase()),

@@ -134,6 +134,7 @@ fn annotation(shape: &Type) -> Result<String> {
         Type::Null => "None".into(),
         Type::Boolean => "bool".into(),
         Type::Integer => "int".into(),
+        Type::Number => "float".into(),
         Type::String => "str".into(),
         Type::Literal(value) => format!("Literal[{}]", literal(value)),
         Type::Named(name) => name.clone(),

@@ -10,6 +10,7 @@ pub enum Type {
     Null,
     Boolean,
     Integer,
+    Number,
     String,
     /// Exactly this string or boolean.
     Literal(Value),
@@ -82,6 +83,7 @@ impl Type {
             Some("null") => Self::Null,
             Some("boolean") => Self::Boolean,
             Some("integer") => Self::Integer,
+            Some("number") => Self::Number,
             Some("string") => Self::String,
             Some("array") => Self::List(Self::read(&schema["items"])?.into()),
             Some("object") => match schema.get("additionalProperties") {

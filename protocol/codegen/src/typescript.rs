@@ -56,7 +56,7 @@ fn inline(shape: &Type) -> String {
         Type::Any => "any".into(),
         Type::Null => "null".into(),
         Type::Boolean => "boolean".into(),
-        Type::Integer => "number".into(),
+        Type::Integer | Type::Number => "number".into(),
         Type::String => "string".into(),
         Type::Literal(value) => value.to_string().replace('"', "'"),
         Type::Named(name) => name.clone(),

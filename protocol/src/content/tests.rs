@@ -16,7 +16,12 @@ fn image() -> Block {
 }
 
 fn call() -> Block {
-    Block::ToolCall(Invocation { id: "1".into(), name: "t".into(), arguments: "{}".into(), signed: None })
+    Block::ToolCall(Invocation {
+        id: "1".into(),
+        name: "t".into(),
+        arguments: "{}".into(),
+        signed: None,
+    })
 }
 
 fn reply(blocks: Vec<Block>) -> Reply {
