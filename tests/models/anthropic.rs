@@ -80,7 +80,7 @@ fn a_tool_call_goes_there_and_back_with_its_signed_reasoning() {
         (&sent["model"], &sent["max_tokens"], &sent["tools"][1]["input_schema"]["type"]),
         (&json!("newer"), &json!(16384), &json!("object"))
     );
-    assert_has(sent["system"].as_str().unwrap(), "Be concise.");
+    assert_has(sent["system"].as_str().unwrap(), "How to work:");
     assert_eq!(
         sent["messages"][1]["content"],
         json!([
@@ -98,7 +98,7 @@ fn a_tool_call_goes_there_and_back_with_its_signed_reasoning() {
     assert_eq!(results[1]["is_error"], true);
     assert_eq!(
         world.logged("assistant/message", "usage")[0],
-        r#"{"input":100,"cached":90,"output":7}"#
+        r#"{"input":100,"cached":90,"output":7,"window":128000}"#
     );
 }
 
@@ -117,7 +117,7 @@ fn one_conversation_moves_between_the_protocols() {
         ["functions_glob_0", "functions_glob_0", "functions_glob_0_1", "functions_glob_0_1"]
     );
     openai.request(3).assert_paired();
-    assert_eq!(openai.request(3).messages()[7]["reasoning_content"], "Hm");
+    assert_lacks(&openai.request(3).body, "Hm");
     assert_lacks(&openai.request(3).body, "signed");
 }
 
@@ -133,7 +133,7 @@ fn half_an_answer_is_never_a_success_here_either() {
         (response(529, "", &overloaded.to_string()), "529: Overloaded", 6),
         (reply(&[text("Half")], "max_tokens"), "token limit", 1),
         (reply(&[text("Half")], "refusal"), "refusal", 1),
-        (reply(&[], "end_turn"), "an empty reply", 1),
+        (reply(&[], "end_turn"), "an empty reply", 6),
         (response(401, "", &unknown.to_string()), "invalid x-api-key\n  Check the key in KEY", 1),
     ] {
         let model = Server::model(vec![answer]);
@@ -151,7 +151,14 @@ fn the_blocks_of_a_stored_reply_go_back_in_their_order() {
     let messages = &model.request(0).json()["messages"];
     let kinds =
         messages[1]["content"].as_array().unwrap().iter().map(|block| block["type"].clone());
-    assert_eq!(kinds.collect::<Value>(), json!(["text", "tool_use", "thinking", "tool_use"]));
-    assert_eq!(messages[0]["content"][0]["text"], "[An image was left out.]What is this?");
+    assert_eq!(
+        kinds.collect::<Value>(),
+        json!(["text", "tool_use", "tool_use"]),
+        "its thinking was for another prompt"
+    );
+    assert_has(
+        messages[0]["content"][0]["text"].as_str().unwrap(),
+        "was left out, because this model is not set up to take images.]\nWhat is this?",
+    );
     assert_lacks(&model.request(0).body, "deniedBy");
 }

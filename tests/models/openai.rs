@@ -62,7 +62,7 @@ fn a_streamed_tool_call_is_run_and_its_result_sent_back() {
     assert_has(second["messages"][4]["content"].as_str().unwrap(), "not JSON");
     assert_eq!(
         world.logged("assistant/message", "usage")[0],
-        r#"{"input":9,"cached":2,"output":4}"#
+        r#"{"input":9,"cached":2,"output":4,"window":128000}"#
     );
 }
 
@@ -197,7 +197,7 @@ fn the_ways_in_which_servers_differ_come_to_the_same_reply() {
         assert_eq!(world.logged("assistant/message", "reasoning")[0], "Hm");
         assert_eq!(
             world.logged("assistant/message", "usage")[0],
-            r#"{"input":9,"cached":2,"output":4}"#
+            r#"{"input":9,"cached":2,"output":4,"window":128000}"#
         );
     }
 }
@@ -272,4 +272,47 @@ fn a_missing_key_is_named_and_the_files_key_does_not_follow_the_flag() {
         .patch(json!({ "id": "llm", "name": "builtin:llm-openai", "config": config }));
     run(&world, &model, &["go"]).ok();
     assert_lacks(&model.request(0).head, KEY);
+}
+
+#[test]
+fn an_empty_reply_ends_a_turn_after_tool_results_and_is_retried_elsewhere() {
+    let empty = stream(&[finish("stop")]);
+    let model = Server::model(vec![
+        empty.clone(),
+        calls(&[("glob", json!({ "pattern": "*" }))]),
+        empty,
+        says("ok"),
+    ]);
+    let world = World::new().asking(&model);
+    world.run(&["run", "go"]).ok();
+    assert_eq!(
+        (model.requests().len(), world.logged("request/error", "code")),
+        (3, vec!["transient".into()])
+    );
+    world.run(&["run", "--continue", "more"]).ok();
+    let roles: Value =
+        model.request(3).messages().iter().map(|message| message["role"].clone()).collect();
+    assert_eq!(roles, json!(["user", "assistant", "tool", "user"]));
+}
+
+#[test]
+fn a_listed_model_has_its_window_and_its_price_and_a_request_has_the_configured_headers() {
+    let usage =
+        json!({ "choices": [], "usage": { "prompt_tokens": 90_000, "completion_tokens": 10_000 } });
+    let model =
+        Server::model(vec![stream(&[delta(json!({ "content": "ok" })), finish("stop"), usage])]);
+    let config = json!({ "baseUrl": model.url("/v1"), "model": "deepseek-v4-flash", "provider": "deepseek", "headers": { "X-Team": "a" } });
+    let ended = World::new().asking(&model).configure("llm", config).run(&["run", "go"]).ok();
+    let listed = model_catalog::Model::find(None, "deepseek-flash").unwrap();
+    let cost = listed
+        .cost(model_catalog::Tokens { uncached: 90_000, output: 10_000, ..Default::default() })
+        .unwrap();
+    assert_has(
+        &ended.stderr,
+        &format!(
+            "10000 out, ${cost:.4}, window {}% full",
+            10_000_000u32.div_ceil(listed.context_window)
+        ),
+    );
+    assert_has(&model.request(0).head, "x-team: a\r\n");
 }

@@ -1,8 +1,11 @@
 //! Code shared by the HTTP model providers: their config, the HTTP exchange, and the classification
 //! of failures. Each provider implements [`Protocol`], which only translates to and from its API.
 
+mod config;
 mod failure;
 mod memo;
+mod parts;
+mod schema;
 pub mod sse;
 
 use std::{collections::BTreeSet, pin::pin};
@@ -10,106 +13,81 @@ use std::{collections::BTreeSet, pin::pin};
 use cordis_sdk::{
     Callback, Error, Result, Value, clock, fail,
     harness::{
-        self, Block, Chunk, Content, Failure, Fault, Header, Message, Reply, Response, llm_registry,
+        self, Block, Chunk, Content, Failure, Fault, Header, Message, Reply, Request, Response,
+        Usage, llm_registry,
     },
     http, random, raw_callback, scope, spawn,
 };
 use futures::future::select;
-use schemars::JsonSchema;
+pub use model_catalog::Tokens;
+use model_catalog::{PROVIDERS, Provider};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Map;
+use serde_json::value::RawValue;
 
-pub use self::failure::reported;
+pub use self::{
+    config::Config,
+    failure::reported,
+    parts::{Images, Part},
+};
 use self::{
     memo::{Encoded, Memo},
     sse::EventStream,
 };
 
+/// Makes the crate a provider for the [`Protocol`] `$protocol`. The host adds the key to each
+/// request, as a bearer token unless `$key_header` names a header.
+#[macro_export]
+macro_rules! provider {
+    ($protocol:ty, $description:literal $(, $key_header:literal)?) => {
+        cordis_sdk::plugin!($crate::apply::<$protocol>, {
+            "description": $description,
+            "optional": [$crate::IMAGES],
+            "ifGranted": [$crate::IMAGES],
+            "grants": {
+                "use": ["cordis:harness/llm-registry", $crate::IMAGES],
+                "http": [{
+                    "url": "$config.baseUrl",
+                    "bearerEnv": "$config.apiKeyEnv",
+                    "bearerFile": "$config.apiKeyFile",
+                    $("keyHeader": $key_header,)?
+                    "private": true,
+                }],
+            },
+            "limits": { "memory": "1GiB", "message": "128MiB", "cpu": "1m", "time": "24h", "calls": 4096, "open": 4096 },
+        });
+    };
+}
+
+/// The service that stores images.
+pub const IMAGES: &str = "cordis:harness/images";
 /// The size limit, in bytes, for a non-streamed body, for one stream event, and for a whole reply.
 pub const MAX_BODY: usize = 16 << 20;
 /// The overhead, in bytes, that each tool call or content block adds to a reply's counted size.
 pub const PART_BYTES: usize = 1 << 10;
 /// How long to wait for the HTTP response to end after the reply in it is complete.
 const LINGER_MS: u64 = 200;
-/// The tokens reserved for a reply when `maxTokens` is not set. At most a quarter of the context
-/// window is reserved.
-const USUAL_OUTPUT: u32 = 16_384;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Config {
-    /// Where the API is, as in `https://api.deepseek.com/v1`.
-    pub base_url: String,
-    /// The model's name there.
-    model: String,
-    /// The name of the environment variable that holds the key. Leave it out if none is needed.
-    #[schemars(regex(pattern = "^[A-Za-z_][A-Za-z0-9_]*$"))]
-    api_key_env: Option<String>,
-    /// How long the server may stay silent.
-    #[serde(default = "five_minutes")]
-    #[schemars(range(min = 1, max = u32::MAX))]
-    idle_ms: u32,
-    /// The tokens that the model takes, for a request and its reply together.
-    #[serde(default = "a_usual_window")]
-    #[schemars(range(min = 1, max = u32::MAX))]
-    context_window: u32,
-    /// The most tokens in a reply.
-    #[schemars(range(min = 1, max = u32::MAX))]
-    pub max_tokens: Option<u32>,
-    /// More fields for each request, such as `temperature`. A null takes one of the usual away.
-    #[serde(default)]
-    body: Map<String, Value>,
-}
-
-fn five_minutes() -> u32 {
-    300_000
-}
-
-fn a_usual_window() -> u32 {
-    128_000
-}
-
-impl Config {
-    pub fn max_output(&self) -> u32 {
-        self.max_tokens.unwrap_or(USUAL_OUTPUT.min(self.context_window / 4))
-    }
-
-    /// Merges the config's `body` over the `usual` fields of a request, and removes null fields.
-    pub fn fields(&self, usual: Value) -> Map<String, Value> {
-        let mut fields = if let Value::Object(usual) = usual { usual } else { Map::new() };
-        fields.extend(self.body.clone());
-        fields.retain(|_, value| !value.is_null());
-        fields
-    }
-
-    /// Joins `baseUrl` and `path`. Leading segments of `path` that `baseUrl` already ends with are
-    /// not repeated. A query string, such as Azure's `api-version`, stays at the end.
-    fn url(&self, path: &str) -> String {
-        let url = &self.base_url;
-        let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-        let base = base.trim_end_matches('/');
-        let after_scheme = base.split_once("://").map_or(base, |(_, rest)| rest);
-        let mut ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]).rev();
-        let given = ends.find(|&end| after_scheme.ends_with(&path[..end])).unwrap_or(0);
-        format!("{base}{}{query}", &path[given..])
-    }
-}
 
 /// The body of a request, which grows a message at a time.
 pub trait Encoder: Sized + 'static {
+    /// The id of the provider whose rules for tools apply.
+    fn vendor(config: &Config, model: &str) -> &'static str {
+        config.vendor(model)
+    }
     fn new(config: &Config, header: &Header) -> Result<Self>;
-    fn push(&mut self, message: &Message) -> Result<()>;
+    fn push(&mut self, message: &Message, images: &Images) -> Result<()>;
     fn body(&self) -> Result<Vec<u8>>;
+    /// The `from` of what the model signs in its reply to the request as it now stands. Signed data
+    /// goes back only in a request that has the same origin at that place.
+    fn origin(&self) -> String;
 }
 
-/// The text of a message, with a remark in the place of each image, since none is sent.
-pub fn text_of(content: &Content) -> String {
-    let text = content.0.iter().map(|block| match block {
-        Block::Text { text } => text,
-        Block::Image(_) => "[An image was left out.]",
-        Block::Reasoning { .. } | Block::ToolCall(_) => "",
-    });
-    text.collect()
+/// A reply as the server gave it.
+#[derive(Debug, Default)]
+pub struct Finished {
+    pub content: Content,
+    pub tokens: Option<Tokens>,
+    /// In US dollars, if the server says.
+    pub cost: Option<f64>,
 }
 
 /// One provider's API. Each value of the type assembles one reply from the server's events.
@@ -127,25 +105,32 @@ pub trait Protocol: Default {
     fn is_done(&self) -> bool;
     /// Returns the finished reply. `done` says whether the stream ended with `[DONE]`. An
     /// incomplete reply must be returned as a failure.
-    fn finish(self, model: &str, done: bool) -> Result<Reply, Failure>;
+    fn finish(self, origin: &str, done: bool) -> Result<Finished, Failure>;
 }
 
 /// Registers the model of `config`.
 pub async fn apply<P: Protocol>(config: Config) -> Result<()> {
-    let ours = ["model", "messages", "tools", "system"];
+    let ours = ["model", "messages", "input", "tools", "system", "instructions"];
     if let Some(key) = ours.into_iter().find(|key| config.body.contains_key(*key)) {
         fail!("`body` cannot set `{key}`, which comes from the conversation. Take it out");
     }
-    let (model, window, output) =
-        (config.model.clone(), config.context_window, config.max_output());
+    if let Some(unknown) = config.provider.as_ref().filter(|id| Provider::named(id).is_none()) {
+        let known: Vec<&str> = PROVIDERS.iter().map(|provider| provider.id).collect();
+        fail!(
+            "there is no provider `{unknown}`. Leave `provider` out, or name one of {}",
+            known.join(", ")
+        );
+    }
+    let model = config.model.clone();
+    let (window, output) = (config.window(&model), config.max_output(&model));
     if output >= window {
         fail!("`maxTokens` leaves no room for a request. Lower it, or raise `contextWindow`");
     }
     let memo = Memo::<P::Encoder>::new();
     let chat = raw_callback(async move |request, on_chunk| {
-        let encoded = memo.encode(&config, harness::conversation(), &{ request })?;
-        let Some(Encoded { model, body, is_kept: kept }) = encoded else { return Ok(None) };
-        let failure = match chat::<P>(&config, &model, body, on_chunk).await {
+        let Some(encoded) = encode(&memo, &config, request).await? else { return Ok(None) };
+        let kept = encoded.is_kept;
+        let failure = match chat::<P>(&config, encoded, on_chunk).await {
             Ok(Ok(reply)) => return Ok(Some(Response { reply, kept })),
             Ok(Err(failure)) => failure,
             Err(Error::Cancelled) => return Err(Error::Cancelled),
@@ -157,17 +142,32 @@ pub async fn apply<P: Protocol>(config: Config) -> Result<()> {
     llm_registry::register(&scope(), model, window, output, chat).await.map(drop)
 }
 
+/// Returns None if the request extends one that is not kept.
+async fn encode<E: Encoder>(
+    memo: &Memo<E>,
+    config: &Config,
+    json: String,
+) -> Result<Option<Encoded>> {
+    #[derive(Deserialize)]
+    struct Named {
+        model: String,
+    }
+    let request: Request<&RawValue> = serde_json::from_str(&json)?;
+    let Named { model } = serde_json::from_str(request.header.get())?;
+    let (are_taken, limit) = (config.takes_images(&model), config.image_limit(&model));
+    let images = Images::load(&request.messages, are_taken, limit).await?;
+    memo.encode(config, harness::conversation(), request, &images)
+}
+
 async fn chat<P: Protocol>(
     config: &Config,
-    model: &str,
-    body: Vec<u8>,
+    Encoded { model, origin, body, follows_results, .. }: Encoded,
     on_chunk: Option<Callback>,
 ) -> Result<Result<Reply, Failure>> {
-    let headers = [("content-type", "application/json")].iter().chain(P::HEADERS);
     let response = http::send(http::Request {
         method: "POST".into(),
         url: config.url(P::PATH),
-        headers: headers.map(|&(name, value)| (name.into(), value.into())).collect(),
+        headers: config.headers(P::HEADERS),
         body: Some(body),
         idle_ms: config.idle_ms,
     })
@@ -215,12 +215,28 @@ async fn chat<P: Protocol>(
             drop(select(pin!(response.bytes(MAX_BODY)), pin!(clock::sleep(LINGER_MS))).await)
         });
     }
-    Ok(protocol.finish(model, done).and_then(complete))
+    let reply = |Finished { content, tokens, cost }| {
+        let usage = tokens.map(|tokens| Usage {
+            input: tokens.input(),
+            cached: tokens.cache_read,
+            output: tokens.output,
+            cost: cost.or(config.cost(&model, tokens)),
+            window: Some(config.window(&model)),
+        });
+        complete(Reply { content, usage, ..Reply::default() }, follows_results)
+    };
+    Ok(protocol.finish(&origin, done).and_then(reply))
 }
 
-fn complete(mut reply: Reply) -> Result<Reply, Failure> {
-    if reply.content.text().trim().is_empty() && reply.content.tool_calls().next().is_none() {
-        return Err(Fault::Final.because("the model sent an empty reply. Ask again"));
+/// Whether a reply has neither text nor calls. Providers refuse such a message in a request.
+pub fn is_empty(content: &Content) -> bool {
+    content.text().trim().is_empty() && content.tool_calls().next().is_none()
+}
+
+fn complete(mut reply: Reply, follows_results: bool) -> Result<Reply, Failure> {
+    // After its tools have run, a model may simply have nothing to add.
+    if is_empty(&reply.content) && !follows_results {
+        return Err(Fault::Transient.because("the model sent an empty reply"));
     }
     let mut ids = BTreeSet::new();
     for block in &mut reply.content.0 {

@@ -5,11 +5,11 @@ use std::{cell::RefCell, collections::VecDeque};
 
 use cordis_sdk::{
     Result,
-    harness::{Header, Request},
+    harness::{Header, Message, Request},
 };
 use serde_json::value::RawValue;
 
-use crate::{Config, Encoder};
+use crate::{Config, Encoder, Images, schema};
 
 /// How many bytes of requests are kept, not counting the most recent request.
 const CAPACITY: usize = 16 << 20;
@@ -24,13 +24,19 @@ struct Kept<E> {
     revision: String,
     bytes: usize,
     model: String,
+    follows_results: bool,
+    image_count: usize,
     encoder: E,
 }
 
 /// A request that is ready to be sent.
 pub struct Encoded {
     pub model: String,
+    /// See [`Encoder::origin`].
+    pub origin: String,
     pub body: Vec<u8>,
+    /// Whether the model has had tool results since it or the user last spoke.
+    pub follows_results: bool,
     /// Whether a later request may name this one as its base.
     pub is_kept: bool,
 }
@@ -41,37 +47,52 @@ impl<E: Encoder> Memo<E> {
     }
 
     /// Encodes a [`Request`] that was made in `conversation`. Returns None if it has a base which
-    /// is not kept.
+    /// is not kept, or which must now lose some of its images.
     pub fn encode(
         &self,
         config: &Config,
         conversation: Option<String>,
-        request: &str,
+        Request { header, messages, revision, base }: Request<&RawValue>,
+        images: &Images,
     ) -> Result<Option<Encoded>> {
-        let Request::<&RawValue> { header, messages, revision, base } =
-            serde_json::from_str(request)?;
-        let (model, mut encoder) = match base {
+        let (model, mut follows_results, earlier_images, mut encoder) = match base {
             Some(base) => match self.take(|kept| kept.revision == base) {
-                Some(Kept { model, encoder, .. }) => (model, encoder),
-                None => return Ok(None),
+                Some(Kept { model, follows_results, image_count, encoder, .. })
+                    if images.fit_after(image_count) =>
+                {
+                    (model, follows_results, image_count, encoder)
+                }
+                _ => return Ok(None),
             },
             None => {
-                let header: Header = serde_json::from_str(header.get())?;
-                (header.model.clone(), E::new(config, &header)?)
+                let mut header: Header = serde_json::from_str(header.get())?;
+                header.tools = schema::fit(header.tools, E::vendor(config, &header.model))?;
+                (header.model.clone(), false, 0, E::new(config, &header)?)
             }
         };
-        messages.iter().try_for_each(|message| encoder.push(message))?;
-        let (body, is_kept) = (encoder.body()?, revision.is_some());
+        for message in &messages {
+            encoder.push(message, images)?;
+            follows_results = match message {
+                Message::Tool(_) => true,
+                Message::User(message) => follows_results && message.source.is_some(),
+                Message::Assistant(_) => false,
+            };
+        }
+        let (body, origin, is_kept) = (encoder.body()?, encoder.origin(), revision.is_some());
         if let Some(revision) = revision {
+            let (bytes, model) = (body.len(), model.clone());
+            let image_count = earlier_images + images.count;
             self.keep(Kept {
                 conversation,
                 revision,
-                bytes: body.len(),
-                model: model.clone(),
+                bytes,
+                model,
+                follows_results,
+                image_count,
                 encoder,
             });
         }
-        Ok(Some(Encoded { model, body, is_kept }))
+        Ok(Some(Encoded { model, origin, body, follows_results, is_kept }))
     }
 
     fn take(&self, is_meant: impl Fn(&Kept<E>) -> bool) -> Option<Kept<E>> {

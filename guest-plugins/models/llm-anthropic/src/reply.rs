@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use cordis_sdk::{
     Value,
-    harness::{Block, Chunk, Content, Failure, Fault, Invocation, Opaque, Reply, Usage},
+    harness::{Block, Chunk, Content, Failure, Fault, Invocation, Opaque},
     json,
 };
-use llm_wire::{PART_BYTES, Protocol, text, weight};
+use llm_wire::{Finished, PART_BYTES, Protocol, Tokens, text, weight};
 use serde_json::Map;
 
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct Blocks {
     /// Token counts by name. The server sends running totals, so a new count replaces the old one.
     usage: BTreeMap<String, u64>,
     stop_reason: String,
+    /// Why the model refused, if it did.
+    explanation: Option<String>,
     done: bool,
     /// The approximate total size of the block starts and deltas received so far.
     part_bytes: usize,
@@ -55,7 +57,7 @@ impl Protocol for Blocks {
         self.done
     }
 
-    fn finish(self, model: &str, _: bool) -> Result<Reply, Failure> {
+    fn finish(self, origin: &str, _: bool) -> Result<Finished, Failure> {
         match self.stop_reason.as_str() {
             "end_turn" | "tool_use" | "stop_sequence" => {}
             "" => return Err(llm_wire::cut_short()),
@@ -63,21 +65,27 @@ impl Protocol for Blocks {
             reason @ "model_context_window_exceeded" => {
                 return Err(llm_wire::stopped(Fault::Overflow, reason));
             }
-            reason => return Err(llm_wire::stopped(Fault::Final, reason)),
+            reason => {
+                let explained = self.explanation.map(|why| format!("{reason}. {why}"));
+                return Err(llm_wire::stopped(
+                    Fault::Final,
+                    explained.as_deref().unwrap_or(reason),
+                ));
+            }
         }
-        let usage = self.usage();
-        let blocks = self.blocks.into_values().filter_map(|block| convert(block.into(), model));
-        Ok(Reply { content: Content(blocks.collect()), usage, ..Reply::default() })
+        let tokens = self.tokens();
+        let blocks = self.blocks.into_values().filter_map(|block| convert(block.into(), origin));
+        Ok(Finished { content: Content(blocks.collect()), tokens, cost: None })
     }
 }
 
 /// Converts a finished block of the API to a block of the log. Unknown kinds are left out.
-fn convert(block: Value, model: &str) -> Option<Block> {
+fn convert(block: Value, origin: &str) -> Option<Block> {
     match text(&block["type"]) {
         "text" => Content::from(text(&block["text"])).0.pop(),
         "thinking" | "redacted_thinking" => Some(Block::Reasoning {
             text: text(&block["thinking"]).into(),
-            signed: Some(Opaque { from: crate::origin(model), data: json!([block]) }),
+            signed: Some(Opaque { from: origin.into(), data: json!([block]) }),
         }),
         "tool_use" => {
             let streamed = Some(text(&block["partial_json"])).filter(|json| !json.is_empty());
@@ -85,6 +93,7 @@ fn convert(block: Value, model: &str) -> Option<Block> {
                 id: text(&block["id"]).into(),
                 name: text(&block["name"]).into(),
                 arguments: streamed.map_or_else(|| block["input"].to_string(), str::to_owned),
+                signed: None,
             }))
         }
         _ => None,
@@ -111,17 +120,19 @@ impl Blocks {
     fn status(&mut self, message: &Value, usage: &Value) {
         if let Some(reason) = message["stop_reason"].as_str() {
             self.stop_reason = reason.into();
+            self.explanation = message["stop_details"]["explanation"].as_str().map(String::from);
         }
         let counts = usage.as_object().into_iter().flatten();
         self.usage.extend(counts.filter_map(|(key, count)| Some((key.clone(), count.as_u64()?))));
     }
 
-    /// The reply's token usage. Anthropic's `input_tokens` excludes tokens that were read from or
-    /// written to the cache, so those are added back.
-    fn usage(&self) -> Option<Usage> {
+    fn tokens(&self) -> Option<Tokens> {
         let count = |key| self.usage.get(key).copied();
-        let cached = count("cache_read_input_tokens").unwrap_or(0);
-        let uncached = count("input_tokens")? + count("cache_creation_input_tokens").unwrap_or(0);
-        Some(Usage { input: uncached + cached, cached, output: count("output_tokens")? })
+        Some(Tokens {
+            uncached: count("input_tokens")?,
+            cache_read: count("cache_read_input_tokens").unwrap_or(0),
+            cache_write: count("cache_creation_input_tokens").unwrap_or(0),
+            output: count("output_tokens")?,
+        })
     }
 }

@@ -3,7 +3,7 @@ use cordis_sdk::{
     harness::{Chunk, Failure, Fault, Message, Reply, Usage},
     json,
 };
-use llm_wire::{Encoder as _, Protocol};
+use llm_wire::{Encoder as _, Finished, Images, Protocol};
 
 use crate::{reply::Blocks, request::Encoder};
 
@@ -23,13 +23,25 @@ fn stop(reason: &str) -> Value {
 fn assemble(events: &[Value]) -> Result<(Reply, Value), Failure> {
     let (mut blocks, mut chunk) = (Blocks::default(), Chunk::default());
     events.iter().try_for_each(|event| blocks.push(event, &mut chunk))?;
-    Ok((blocks.finish("m", false)?, json!(chunk)))
+    let origin = encoder(json!({ "model": "m", "system": "", "tools": [] })).origin();
+    let Finished { content, tokens, .. } = blocks.finish(&origin, false)?;
+    let usage = tokens.map(|own| Usage {
+        input: own.input(),
+        cached: own.cache_read,
+        output: own.output,
+        ..Usage::default()
+    });
+    Ok((Reply { content, usage, ..Reply::default() }, json!(chunk)))
+}
+
+fn encoder(header: Value) -> Encoder {
+    let config = serde_json::from_value(json!({ "baseUrl": "", "model": "default" })).unwrap();
+    Encoder::new(&config, &serde_json::from_value(header).unwrap()).unwrap()
 }
 
 fn encode(header: Value, messages: &[Message]) -> Value {
-    let config = serde_json::from_value(json!({ "baseUrl": "", "model": "default" })).unwrap();
-    let mut encoder = Encoder::new(&config, &serde_json::from_value(header).unwrap()).unwrap();
-    messages.iter().for_each(|message| encoder.push(message).unwrap());
+    let mut encoder = encoder(header);
+    messages.iter().for_each(|message| encoder.push(message, &Images::default()).unwrap());
     serde_json::from_slice(&encoder.body().unwrap()).unwrap()
 }
 
@@ -118,7 +130,7 @@ fn the_input_includes_cached_tokens_and_a_later_count_replaces_an_earlier_one() 
     let usage = json!({ "input_tokens": 1, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 300, "output_tokens": 1 });
     let start = json!({ "type": "message_start", "message": { "usage": usage } });
     let (reply, _) = assemble(&[start, stop("end_turn")]).unwrap();
-    assert_eq!(reply.usage, Some(Usage { input: 321, cached: 300, output: 7 }));
+    assert_eq!(reply.usage, Some(Usage { input: 321, cached: 300, output: 7, ..Usage::default() }));
 }
 
 #[test]
@@ -176,4 +188,19 @@ fn call_ids_from_another_provider_become_valid_and_unique() {
     let ids = [(0, "id"), (1, "tool_use_id"), (2, "id"), (3, "tool_use_id")]
         .map(|(at, field)| sent[at]["content"][0][field].clone());
     assert_eq!(ids, ["read_0", "read_0", "read_0_1", "read_0_1"]);
+}
+
+#[test]
+fn thinking_is_left_out_once_the_prompt_the_tools_or_an_earlier_message_has_changed() {
+    let [reply, _] = interleaved_replies();
+    let tool = json!({ "name": "t", "description": "", "parameters": {} });
+    let earlier =
+        [messages(json!([{ "role": "user", "content": "A summary." }])), reply.clone()].concat();
+    for (system, tools, history) in
+        [("new", json!([]), &reply), ("", json!([tool]), &reply), ("", json!([]), &earlier)]
+    {
+        let sent =
+            encode(json!({ "model": "m", "system": system, "tools": tools }), history).to_string();
+        assert!(sent.contains("Two.") && !sent.contains("thinking"), "{sent}");
+    }
 }

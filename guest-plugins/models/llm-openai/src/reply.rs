@@ -2,20 +2,36 @@
 
 use cordis_sdk::{
     Value,
-    harness::{Chunk, Content, Failure, Fault, Invocation, Opaque, Reply, Usage},
+    harness::{Chunk, Content, Failure, Fault, Invocation, Opaque},
+    json,
 };
-use llm_wire::{PART_BYTES, Protocol, text, weight};
+use llm_wire::{Finished, PART_BYTES, Protocol, Tokens, text, weight};
+
+use crate::{Echo, Field};
+
+/// The finish reasons of a whole reply, as different servers spell them.
+const COMPLETE: [&str; 9] = [
+    "stop",
+    "tool_calls",
+    "function_call",
+    "end_turn",
+    "stop_sequence",
+    "tool_use",
+    "eos",
+    "eos_token",
+    "end",
+];
 
 #[derive(Default)]
 pub struct Completion {
     text: String,
     reasoning: String,
     calls: Vec<Invocation>,
-    usage: Option<Usage>,
+    tokens: Option<Tokens>,
+    cost: Option<f64>,
     /// The `index` of each of the reply's tool calls.
     indices: Vec<Option<u64>>,
-    /// OpenRouter's signed reasoning, without which some of its models refuse a tool's result.
-    details: Vec<Value>,
+    echo: Echo,
     finish_reason: String,
     /// The approximate total size of the tool call and reasoning deltas received so far.
     part_bytes: usize,
@@ -33,13 +49,19 @@ impl Protocol for Completion {
             return Err(llm_wire::reported(choice));
         }
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        let reasonings = [&delta["reasoning_content"], &delta["reasoning"]].map(text);
-        let reasoning = reasonings.into_iter().find(|text| !text.is_empty()).unwrap_or_default();
-        for content in [&mut self.text, &mut chunk.content] {
-            content.extend([text(&delta["content"]), text(&delta["refusal"])]);
+        // Some servers send the same reasoning under both names.
+        let names =
+            [(Field::ReasoningContent, "reasoning_content"), (Field::Reasoning, "reasoning")];
+        if let Some((field, name)) =
+            names.into_iter().find(|(_, name)| !text(&delta[name]).is_empty())
+        {
+            self.push_reasoning(field, text(&delta[name]), chunk);
         }
-        self.reasoning += reasoning;
-        chunk.reasoning += reasoning;
+        self.push_content(&delta["content"], chunk);
+        self.push_content(&delta["refusal"], chunk);
+        if delta["extra_content"].is_object() {
+            self.echo.extra = Some(delta["extra_content"].clone());
+        }
         let parts = |key| delta[key].as_array().into_iter().flatten();
         self.part_bytes +=
             parts("tool_calls").chain(parts("reasoning_details")).map(weight).sum::<usize>();
@@ -48,13 +70,10 @@ impl Protocol for Completion {
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             self.finish_reason = reason.into();
         }
-        if let (Some(input), Some(output)) =
-            (usage["prompt_tokens"].as_u64(), usage["completion_tokens"].as_u64())
-        {
-            let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
-            let cached = cached.or(usage["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0);
-            self.usage = Some(Usage { input, cached, output });
-        }
+        // Groq has the usage in a field of its own.
+        let usage = if usage.is_null() { &event["x_groq"]["usage"] } else { usage };
+        self.tokens = tokens(usage).or(self.tokens);
+        self.cost = usage["cost"].as_f64().or(self.cost);
         Ok(())
     }
 
@@ -62,7 +81,7 @@ impl Protocol for Completion {
         self.text.len()
             + self.reasoning.len()
             + self.part_bytes
-            + (self.calls.len() + self.details.len()) * PART_BYTES
+            + (self.calls.len() + self.echo.details.len()) * PART_BYTES
     }
 
     /// Always false: the usage arrives after `finish_reason`, so the stream must be read to its
@@ -71,26 +90,77 @@ impl Protocol for Completion {
         false
     }
 
-    fn finish(self, model: &str, done: bool) -> Result<Reply, Failure> {
-        match self.finish_reason.as_str() {
-            "" if !done => Err(llm_wire::cut_short()),
-            "length" | "model_length" => Err(llm_wire::too_long()),
-            reason @ "content_filter" => Err(llm_wire::stopped(Fault::Final, reason)),
-            reason @ ("error" | "abort" | "aborted" | "insufficient_system_resource") => {
-                Err(llm_wire::stopped(Fault::Transient, reason))
+    fn finish(mut self, origin: &str, done: bool) -> Result<Finished, Failure> {
+        match self.finish_reason.to_lowercase().as_str() {
+            "" if !done => return Err(llm_wire::cut_short()),
+            reason if reason.is_empty() || COMPLETE.contains(&reason) => {}
+            "length" | "model_length" | "max_tokens" => return Err(llm_wire::too_long()),
+            reason @ "model_context_window_exceeded" => {
+                return Err(llm_wire::stopped(Fault::Overflow, reason));
             }
-            _ => {
-                let details = Some(self.details).filter(|details| !details.is_empty());
-                let signed =
-                    details.map(|data| Opaque { from: crate::origin(model), data: data.into() });
-                let content = Content::of_reply(self.reasoning, signed, self.text, self.calls);
-                Ok(Reply { content, usage: self.usage, ..Reply::default() })
+            reason if reason.starts_with("content_filter") => {
+                return Err(llm_wire::stopped(Fault::Final, reason));
             }
+            reason => return Err(llm_wire::stopped(Fault::Transient, reason)),
         }
+        let signatures = self.calls.iter_mut().filter_map(|call| call.signed.as_mut());
+        signatures.for_each(|signed| signed.from = origin.into());
+        let echo = Some(self.echo).filter(|echo| *echo != Echo::default());
+        let signed = echo.map(|echo| Opaque { from: origin.into(), data: json!(echo) });
+        let content = Content::of_reply(self.reasoning, signed, self.text, self.calls);
+        Ok(Finished { content, tokens: self.tokens, cost: self.cost })
     }
 }
 
+fn tokens(usage: &Value) -> Option<Tokens> {
+    let (input, output) = (usage["prompt_tokens"].as_u64()?, usage["completion_tokens"].as_u64()?);
+    let details = &usage["prompt_tokens_details"];
+    let cache_read = details["cached_tokens"]
+        .as_u64()
+        .or(usage["prompt_cache_hit_tokens"].as_u64())
+        .unwrap_or(0);
+    let cache_write = details["cache_write_tokens"].as_u64().unwrap_or(0);
+    // Gemini and xAI count reasoning in the total alone.
+    let output = output.max(usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(input));
+    Some(Tokens {
+        uncached: input.saturating_sub(cache_read).saturating_sub(cache_write),
+        cache_read,
+        cache_write,
+        output,
+    })
+}
+
 impl Completion {
+    fn push_reasoning(&mut self, field: Field, more: &str, chunk: &mut Chunk) {
+        self.echo.field.get_or_insert(field);
+        self.reasoning += more;
+        chunk.reasoning += more;
+    }
+
+    /// Adds a text, or a list of parts as Mistral sends.
+    fn push_content(&mut self, content: &Value, chunk: &mut Chunk) {
+        let Value::Array(parts) = content else {
+            self.text += text(content);
+            chunk.content += text(content);
+            return;
+        };
+        for part in parts {
+            if part["type"] == "thinking" {
+                let pieces = part["thinking"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|piece| text(&piece["text"]));
+                let thought: String = pieces.chain([text(&part["thinking"])]).collect();
+                self.push_reasoning(Field::Content, &thought, chunk);
+                self.echo.signature =
+                    part["signature"].as_str().map(String::from).or(self.echo.signature.take());
+            } else if part["text"].is_string() {
+                self.push_content(&part["text"], chunk);
+            }
+        }
+    }
+
     fn push_call(&mut self, part: &Value) {
         let (index, id, name) =
             (part["index"].as_u64(), text(&part["id"]), text(&part["function"]["name"]));
@@ -119,6 +189,10 @@ impl Completion {
                 *field += value;
             }
         }
+        // Gemini's signature.
+        if part["extra_content"].is_object() {
+            call.signed = Some(Opaque { from: String::new(), data: part["extra_content"].clone() });
+        }
         match &part["function"]["arguments"] {
             object @ Value::Object(_) => call.arguments = object.to_string(),
             piece => call.arguments += text(piece),
@@ -131,9 +205,9 @@ impl Completion {
         let continues = |last: &&mut Value| {
             ["type", "index"].iter().all(|key| last[key] == part[key]) && part["data"].is_null()
         };
-        let last = self.details.last_mut().filter(continues).and_then(Value::as_object_mut);
+        let last = self.echo.details.last_mut().filter(continues).and_then(Value::as_object_mut);
         let (Some(last), Some(fields)) = (last, part.as_object()) else {
-            return self.details.push(part.clone());
+            return self.echo.details.push(part.clone());
         };
         for (key, value) in fields.iter().filter(|(_, value)| !text(value).is_empty()) {
             match (key.as_str(), last.get_mut(key)) {

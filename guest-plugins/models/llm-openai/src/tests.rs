@@ -3,7 +3,7 @@ use cordis_sdk::{
     harness::{Chunk, Failure, Fault, Reply, Usage},
     json,
 };
-use llm_wire::{Encoder as _, Protocol};
+use llm_wire::{Encoder as _, Finished, Images, Protocol};
 
 use crate::{reply::Completion, request::Encoder};
 
@@ -19,7 +19,14 @@ fn finish(reason: &str) -> Value {
 fn assemble(events: &[Value]) -> Result<(Reply, Value), Failure> {
     let (mut completion, mut chunk) = (Completion::default(), Chunk::default());
     events.iter().try_for_each(|event| completion.push(event, &mut chunk))?;
-    Ok((completion.finish("m", false)?, json!(chunk)))
+    let Finished { content, tokens, .. } = completion.finish("openai m", false)?;
+    let usage = tokens.map(|own| Usage {
+        input: own.input(),
+        cached: own.cache_read,
+        output: own.output,
+        ..Usage::default()
+    });
+    Ok((Reply { content, usage, ..Reply::default() }, json!(chunk)))
 }
 
 /// The id, name and arguments of each call that the deltas in `parts` add up to.
@@ -33,7 +40,9 @@ fn encode(config: Value, header: Value, messages: &[Value]) -> Value {
     let config = serde_json::from_value(config).unwrap();
     let mut encoder = Encoder::new(&config, &serde_json::from_value(header).unwrap()).unwrap();
     for message in messages {
-        encoder.push(&serde_json::from_value(message.clone()).unwrap()).unwrap();
+        encoder
+            .push(&serde_json::from_value(message.clone()).unwrap(), &Images::default())
+            .unwrap();
     }
     serde_json::from_slice(&encoder.body().unwrap()).unwrap()
 }
@@ -65,8 +74,8 @@ fn deltas_add_up_to_a_reply_with_the_usage_that_follows_them() {
     ])
     .unwrap();
     assert_eq!(shown, json!({ "content": "Hello", "reasoning": "Let me" }));
-    assert_eq!(reply.usage, Some(Usage { input: 9, cached: 4, output: 2 }));
-    assert_eq!(json!(Reply { usage: None, ..reply }), shown);
+    assert_eq!(reply.usage, Some(Usage { input: 9, cached: 4, output: 2, ..Usage::default() }));
+    assert_eq!([reply.content.text(), reply.content.reasoning()], ["Hello", "Let me"]);
 }
 
 #[test]
@@ -108,6 +117,7 @@ fn calls_with_one_index_or_none_are_told_apart_by_their_ids() {
 fn a_reply_that_does_not_end_well_is_a_failure() {
     for (last, expected) in [
         (finish(""), Fault::Transient),
+        (finish("network_error"), Fault::Transient),
         (finish("length"), Fault::Length),
         (finish("content_filter"), Fault::Final),
         (finish("insufficient_system_resource"), Fault::Transient),
@@ -180,4 +190,29 @@ fn only_deepseek_is_sent_empty_reasoning_with_a_call() {
     let reply = json!({ "toolCalls": [{ "id": "a", "name": "read", "arguments": "{}" }] });
     assert_eq!(sent_to("deepseek-chat", reply.clone())["reasoning_content"], "");
     assert_eq!(sent_to("m", reply).get("reasoning_content"), None);
+}
+
+#[test]
+fn reasoning_goes_back_in_the_form_in_which_it_came_and_to_no_other_model() {
+    let thinking = json!({ "type": "thinking", "thinking": [{ "type": "text", "text": "Hm" }] });
+    for (came, back) in [
+        (
+            json!({ "reasoning": "Hm" }),
+            json!({ "role": "assistant", "content": "Hi", "reasoning": "Hm" }),
+        ),
+        (
+            json!({ "reasoning_content": "Hm" }),
+            json!({ "role": "assistant", "content": "Hi", "reasoning_content": "Hm" }),
+        ),
+        (
+            json!({ "content": [thinking] }),
+            json!({ "role": "assistant", "content": [thinking, { "type": "text", "text": "Hi" }] }),
+        ),
+    ] {
+        let text = delta(json!({ "content": [{ "type": "text", "text": "Hi" }] }));
+        let (reply, shown) = assemble(&[delta(came), text, finish("stop")]).unwrap();
+        assert_eq!(shown, json!({ "content": "Hi", "reasoning": "Hm" }));
+        assert_eq!(sent_to("m", json!(reply)), back);
+        assert_eq!(sent_to("other", json!(reply)), json!({ "role": "assistant", "content": "Hi" }));
+    }
 }

@@ -10,7 +10,7 @@ impl Encoder for Words {
         Ok(Self(vec![header.system.clone()]))
     }
 
-    fn push(&mut self, message: &Message) -> Result<()> {
+    fn push(&mut self, message: &Message, _: &Images) -> Result<()> {
         if let Message::User(message) = message {
             self.0.push(message.content.text());
         }
@@ -19,6 +19,10 @@ impl Encoder for Words {
 
     fn body(&self) -> Result<Vec<u8>> {
         Ok(self.0.join(" ").into())
+    }
+
+    fn origin(&self) -> String {
+        String::new()
     }
 }
 
@@ -33,7 +37,10 @@ fn send(
     request["header"] = json!({ "model": "m", "system": "system", "tools": [] });
     request["messages"] =
         texts.iter().map(|text| json!({ "role": "user", "content": text })).collect();
-    let encoded = memo.encode(&config, Some(conversation.into()), &request.to_string()).unwrap()?;
+    let json = request.to_string();
+    let request = serde_json::from_str(&json).unwrap();
+    let encoded =
+        memo.encode(&config, Some(conversation.into()), request, &Images::default()).unwrap()?;
     assert_eq!(encoded.model, "m");
     Some((String::from_utf8(encoded.body).unwrap(), encoded.is_kept))
 }
