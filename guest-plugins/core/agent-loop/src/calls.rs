@@ -7,7 +7,8 @@ use std::{cell::Cell, mem, rc::Rc};
 use cordis_sdk::{
     Error, Result, callback, clock,
     harness::{
-        Invocation, Outcome, Stage, Tool, ToolCall, ToolEnded, ToolResult, append, sessions, tools,
+        Content, Image, Invocation, Outcome, Stage, Tool, ToolCall, ToolEnded, ToolResult, append,
+        sessions, tools,
     },
 };
 use futures::{
@@ -41,6 +42,7 @@ struct Progress {
     started_at: Cell<Option<u64>>,
     ended_at: Cell<Option<u64>>,
     denied_by: Cell<Option<String>>,
+    images: Cell<Vec<Image>>,
     /// Why the log could not be synced before the body.
     unsynced: Cell<Option<Error>>,
 }
@@ -63,7 +65,8 @@ async fn one(
 ) -> Result<()> {
     let _ = start.ahead.clone().await;
     go_on()?;
-    append(session, call).await?;
+    // The reply has the call's signature already.
+    append(session, &Invocation { signed: None, ..call.clone() }).await?;
 
     let progress = Rc::new(Progress { start: Some(start).into(), ..Progress::default() });
     let pace = {
@@ -72,6 +75,7 @@ async fn one(
         callback(async move |stage, _| {
             match stage {
                 Stage::Denied(entry) => progress.denied_by.set(Some(entry)),
+                Stage::Attached(images) => progress.images.set(images),
                 Stage::Run => {
                     // Sync the log first, so that a tool has no side effect until its call and its
                     // approval are on disk.
@@ -97,8 +101,9 @@ async fn one(
     let ToolResult { content, is_error } = result?;
 
     let _ = finish.ahead.clone().await;
+    let content = Content::from(content).with_images(progress.images.take());
     let ended = ToolEnded {
-        outcome: Outcome { id, name, content: content.into(), is_error },
+        outcome: Outcome { id, name, content, is_error },
         started_at: progress.started_at.get(),
         ended_at: progress.ended_at.get(),
         denied_by: progress.denied_by.take(),

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 
 use cordis_sdk::{
     Result,
-    harness::{UserMessage, note, sessions, set_note},
+    harness::{Content, Image, UserMessage, note, sessions, set_note},
     random,
 };
 use futures::{
@@ -20,6 +20,8 @@ pub struct Agent {
     /// Resolves when the most recently queued turn ends.
     last: Cell<Option<Receiver<()>>>,
     phase: Cell<Phase>,
+    /// The images that go with the running turn's text, until its first step takes them.
+    pub images: Cell<Vec<Image>>,
     /// The ids of the follow-ups whose callers are still waiting for their turns.
     queued: RefCell<Vec<u32>>,
     /// The lock to hold while reading or changing the notes. Its value is true when the notes are
@@ -40,6 +42,8 @@ enum Phase {
 struct FollowUp {
     id: u32,
     content: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<Image>,
 }
 
 /// Held by the turn that is running. The next turn in the queue begins when this is dropped.
@@ -56,12 +60,13 @@ impl Drop for Turn<'_> {
 
 impl Agent {
     pub fn new(session: &str) -> Self {
-        let (is_open, last, queued, is_empty) = Default::default();
+        let (is_open, last, images, queued, is_empty) = Default::default();
         Self {
             session: session.into(),
             is_open,
             last,
             phase: Cell::new(Phase::Idle),
+            images,
             queued,
             is_empty,
         }
@@ -105,20 +110,25 @@ impl Agent {
     pub async fn wait_for_turn(
         &self,
         text: &str,
+        images: Vec<Image>,
         is_cancelled: fn() -> bool,
     ) -> Result<Option<Turn<'_>>> {
         let (ahead, _held) = self.join_queue();
         if let Some(ahead) = ahead {
             let id = random::bits() as u32;
             self.queued.borrow_mut().push(id);
-            let noted =
-                self.edit_queue(|queue| queue.push(FollowUp { id, content: text.into() })).await;
+            let noted = self
+                .edit_queue(|queue| {
+                    queue.push(FollowUp { id, content: text.into(), images: images.clone() })
+                })
+                .await;
             let _ = ahead.await;
             self.queued.borrow_mut().retain(|other| *other != id);
             noted?;
             self.edit_queue(|queue| queue.retain(|other| other.id != id || is_cancelled())).await?;
         }
         self.phase.set(Phase::Running);
+        self.images.set(images);
         Ok(Some(Turn { agent: self, _held }).filter(|_| !is_cancelled()))
     }
 
@@ -176,9 +186,9 @@ impl Agent {
         }
         let is_orphan = |follow_up: &mut FollowUp| !self.queued.borrow().contains(&follow_up.id);
         let adopt = |queue: &mut Vec<FollowUp>| {
-            waiting.extend(
-                queue.extract_if(.., is_orphan).map(|orphan| UserMessage::user(orphan.content)),
-            );
+            waiting.extend(queue.extract_if(.., is_orphan).map(|orphan| {
+                UserMessage::user(Content::from(orphan.content).with_images(orphan.images))
+            }));
         };
         self.edit_queue_locked(adopt).await?;
         *is_empty = true;

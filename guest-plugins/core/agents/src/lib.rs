@@ -11,8 +11,8 @@ use cordis_sdk::{
     events::{Listen, priority},
     fail,
     harness::{
-        self, AgentOptions, GoOn, PRESET_NOTE, PRESET_REALM, PreStep, TurnEnd, TurnStopping,
-        UserMessage, agent_loop, note, sessions, set_note,
+        self, AgentOptions, Block, GoOn, Image, PRESET_NOTE, PRESET_REALM, PreStep, TurnEnd,
+        TurnStopping, UserMessage, agent_loop, note, sessions, set_note,
     },
     lifecycle, provide, within, within_any, workspace,
 };
@@ -24,7 +24,7 @@ use self::live::{find, find_or_add};
 cordis_sdk::plugin!(apply, {
     "description": "The live conversations and their inboxes",
     "skippable": true,
-    "extensions": { "cordis:harness/agent-workspaces": "cordis:harness/agents" },
+    "extensions": { "cordis:harness/agent-workspaces": "cordis:harness/agents", "cordis:harness/agent-images": "cordis:harness/agents" },
     "grants": {
         "provide": ["cordis:harness/agents"],
         "use": ["cordis:harness/agent-loop", "cordis:harness/sessions"],
@@ -35,6 +35,7 @@ cordis_sdk::plugin!(apply, {
     "limits": { "memory": "1GiB", "message": "128MiB", "time": "24h", "calls": 16384 },
 });
 provide!(agents, Agents);
+provide!(agent_images, Agents);
 provide!(agent_workspaces, Agents);
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,6 +54,9 @@ async fn apply(_: Config) -> Result<()> {
     first.clone().intercept(async |mut step: PreStep, next| {
         workspaces::announce().await?;
         let Some(agent) = find(&step.session) else { return next.run(&step).await };
+        if let Some(own) = step.messages.first_mut() {
+            own.content.0.extend(agent.images.take().into_iter().map(Block::Image));
+        }
         let claimed = agent.claim().await?;
         // In the first step, messages left from earlier go before the turn's own text. In later
         // steps, inbox messages go last.
@@ -106,7 +110,30 @@ async fn create(
     find_or_add(&session).open().await.map(|()| session)
 }
 
+async fn run(session: String, text: String, images: Vec<Image>) -> Result<TurnEnd> {
+    let agent = find_or_add(&session);
+    let Some(_turn) = agent.wait_for_turn(&text, images, context::is_cancelled).await? else {
+        return Ok(TurnEnd::Cancelled);
+    };
+    within(&session.clone(), async move {
+        find_or_add(&session).open().await?;
+        let preset: Option<String> = note(&session, PRESET_NOTE).await?;
+        let preset = preset.as_deref().map(realm_of).transpose()?;
+        let workspace = workspaces::realm_of(&session).await?;
+        within_any(workspace, within_any(preset, agent_loop::run(session, text))).await??
+    })
+    .await?
+}
+
 struct Agents;
+
+impl provide::agent_images::Guest for Agents {
+    async fn run(session: String, text: String, images: Vec<String>) -> Result<TurnEnd> {
+        let images =
+            images.iter().map(|json| serde_json::from_str(json)).collect::<Result<_, _>>()?;
+        run(session, text, images).await
+    }
+}
 
 impl provide::agents::Guest for Agents {
     async fn create(options: AgentOptions) -> Result<String> {
@@ -134,18 +161,7 @@ impl provide::agents::Guest for Agents {
     }
 
     async fn run(session: String, text: String) -> Result<TurnEnd> {
-        let agent = find_or_add(&session);
-        let Some(_turn) = agent.wait_for_turn(&text, context::is_cancelled).await? else {
-            return Ok(TurnEnd::Cancelled);
-        };
-        within(&session.clone(), async move {
-            find_or_add(&session).open().await?;
-            let preset: Option<String> = note(&session, PRESET_NOTE).await?;
-            let preset = preset.as_deref().map(realm_of).transpose()?;
-            let workspace = workspaces::realm_of(&session).await?;
-            within_any(workspace, within_any(preset, agent_loop::run(session, text))).await??
-        })
-        .await?
+        run(session, text, Vec::new()).await
     }
 
     async fn steer(session: String, text: String) -> Result<bool> {

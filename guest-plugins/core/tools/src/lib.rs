@@ -1,5 +1,6 @@
 //! The tool registry, and the pipeline that every call goes through.
 
+mod coerce;
 mod pipeline;
 mod registry;
 

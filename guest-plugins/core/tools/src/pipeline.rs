@@ -1,22 +1,35 @@
 //! Runs one tool call: checks its arguments, then raises `tools/pre-execute`, `tools/execute`
 //! (which wraps the tool's body) and `tools/post-execute`.
 
-use std::{cell::Cell, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
 
 use cordis_sdk::{
-    Callback, Error, Result, Value, context, events, fail,
+    Callback, Error, Result, Value, callback, context, events, fail,
     harness::{
-        CheckedCall, Decision, Execute, Output, PostExecute, PreExecute, Stage, ToolCall,
+        CheckedCall, Decision, Execute, Image, Output, PostExecute, PreExecute, Stage, ToolCall,
         ToolResult,
     },
     lifecycle,
 };
 
-use crate::registry::{self, Holder, Registered};
+use crate::{
+    coerce::coerce,
+    registry::{self, Holder, Registered},
+};
+
+/// The most images that one result may have.
+const MAX_IMAGES: usize = 20;
+
+/// The images that a call's body has attached to its result.
+type Attached = Rc<RefCell<Vec<Image>>>;
 
 /// Runs `call`. A failure is returned as an error result, so that the model can read it and go on.
 pub async fn execute(call: &ToolCall, pace: Option<Callback>) -> ToolResult {
-    let ran = run(call, &pace).await;
+    let attached = Attached::default();
+    let ran = run(call, &pace, attached.clone()).await;
     let paced = report(&pace, Stage::Finish).await;
     let result = match ran {
         Ok(result) => result,
@@ -24,7 +37,14 @@ pub async fn execute(call: &ToolCall, pace: Option<Callback>) -> ToolResult {
     };
     let is_error = result.is_error;
     match async { paced.map(|()| events::waterfall(result))?.await }.await {
-        Ok(PostExecute { content, is_error, .. }) => ToolResult { content, is_error },
+        Ok(PostExecute { content, is_error, .. }) => {
+            let images = attached.take();
+            if !is_error && !images.is_empty() {
+                // A caller that knows no images still gets the text.
+                let _ = report(&pace, Stage::Attached(images)).await;
+            }
+            ToolResult { content, is_error }
+        }
         Err(error) => ToolResult { content: withheld(is_error, &error).content, is_error },
     }
 }
@@ -45,7 +65,7 @@ async fn report(pace: &Option<Callback>, stage: Stage) -> Result<()> {
     }
 }
 
-async fn run(call: &ToolCall, pace: &Option<Callback>) -> Result<PostExecute> {
+async fn run(call: &ToolCall, pace: &Option<Callback>, attached: Attached) -> Result<PostExecute> {
     let tool = find(&call.name).await?;
     let arguments = check(&tool, &call.arguments)?;
     let call = CheckedCall { id: call.id.clone(), name: call.name.clone(), arguments };
@@ -69,7 +89,7 @@ async fn run(call: &ToolCall, pace: &Option<Callback>) -> Result<PostExecute> {
     let ran = Rc::new(Cell::new(None));
     let outcome = ran.clone();
     let output = events::frozen(&running, async move |Execute { call }| {
-        let output = body(&current, call).await;
+        let output = body(&current, call, attached.clone()).await;
         outcome.set(Some(output.is_error));
         Ok(output)
     });
@@ -80,8 +100,15 @@ async fn run(call: &ToolCall, pace: &Option<Callback>) -> Result<PostExecute> {
     Ok(PostExecute { call: running.call, content, is_error })
 }
 
-async fn body(tool: &Registered, call: CheckedCall) -> Output {
-    let (content, is_error) = match tool.body.call(call.arguments.to_string(), None).await {
+async fn body(tool: &Registered, call: CheckedCall, attached: Attached) -> Output {
+    let attach = callback(async move |image: Image, _| {
+        if attached.borrow().len() >= MAX_IMAGES {
+            fail!("a result can have at most {MAX_IMAGES} images");
+        }
+        attached.borrow_mut().push(image);
+        Ok(())
+    });
+    let (content, is_error) = match tool.body.call(call.arguments.to_string(), Some(attach)).await {
         Ok(json) => (serde_json::from_str(&json).unwrap_or(json), false),
         Err(Error::Cancelled) => (
             "This call was cancelled while it was running, and its outcome is unknown.".into(),
@@ -118,6 +145,7 @@ fn check(Registered { tool, .. }: &Registered, arguments: &str) -> Result<Value>
         Err(error) => fail!("invalid arguments for `{}`: not JSON: {error}", tool.name),
     };
     let schema = serde_json::from_str(&tool.parameters)?;
+    coerce(&schema, &mut arguments);
     let checked = cordis_schema::check(&schema, &arguments).or_else(|violation| {
         // Models often write null for an argument that they mean to leave out.
         arguments.as_object_mut().ok_or(violation)?.retain(|_, value| !value.is_null());

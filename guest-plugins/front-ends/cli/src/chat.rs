@@ -3,8 +3,10 @@
 use std::{cell::RefCell, pin::pin};
 
 use cordis_sdk::{
-    Result, Value, events, fail,
-    harness::{self, AgentOptions, SessionEvent, TurnEnd, agents, sessions},
+    Result, Value, events, fail, fs,
+    harness::{
+        self, AgentOptions, LogSummary, SessionEvent, TurnEnd, agent_images, agents, sessions,
+    },
     lifecycle,
     terminal::Line,
 };
@@ -19,6 +21,21 @@ pub struct Chat {
     pub preset: RefCell<Option<String>>,
     /// None until the first message, so that opening the chat leaves no empty log behind.
     session: RefCell<Option<String>>,
+}
+
+/// The newest conversation that works in this folder. The list also has those that a server started
+/// here and gave another workspace.
+async fn latest_here() -> Result<Option<LogSummary>> {
+    for limit in [1, u32::MAX] {
+        let found = sessions::list(true, limit)
+            .await?
+            .into_iter()
+            .find(|log| log.workspace == fs::workspace());
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
 }
 
 impl Chat {
@@ -42,7 +59,7 @@ impl Chat {
 
     pub async fn begin(&self, resume: Option<String>, latest: bool) -> Result<()> {
         self.enter(None);
-        let latest = if latest { Some(sessions::list(true, 1).await?.pop()) } else { None };
+        let latest = if latest { Some(latest_here().await?) } else { None };
         if latest == Some(None) {
             fail!(
                 "there is no conversation in this folder to continue. Start one, or name one with --resume"
@@ -90,17 +107,23 @@ impl Chat {
 
     /// Runs a turn, and returns whether it completed. Lines that the user types after `line` are
     /// sent to the turn as steering.
-    pub async fn turn(&self, text: String, line: Option<&Line>) -> bool {
-        let end = self.run(text, line).await;
+    pub async fn turn(&self, text: String, images: Vec<String>, line: Option<&Line>) -> bool {
+        let end = self.run(text, images, line).await;
         events::flush().await;
         let end = end.unwrap_or_else(|error| TurnEnd::Failed(error.message().into()));
         self.view.end(&end);
         matches!(end, TurnEnd::Completed(_))
     }
 
-    async fn run(&self, text: String, line: Option<&Line>) -> Result<TurnEnd> {
+    async fn run(&self, text: String, images: Vec<String>, line: Option<&Line>) -> Result<TurnEnd> {
         let session = self.session().await?;
-        let mut turn = pin!(agents::run(session.clone(), text));
+        let mut turn = pin!(async {
+            if images.is_empty() {
+                agents::run(session.clone(), text).await
+            } else {
+                agent_images::run(session.clone(), text, images).await
+            }
+        });
         while let Some(line) = line {
             let typed = match select(turn.as_mut(), pin!(line.peek())).await {
                 Either::Left((end, _)) => return end,

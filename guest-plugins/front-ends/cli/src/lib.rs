@@ -1,6 +1,7 @@
 //! The interactive chat, and the single turn of `runtime run`. This plugin is an ordinary listener:
 //! it shows the log's events and answers approvals, and the agent loop does not depend on it.
 
+mod attach;
 mod chat;
 mod commands;
 
@@ -17,13 +18,15 @@ cordis_sdk::plugin!(apply, {
     "description": "The chat",
     // Skipping this plugin is safe, because an approval that nobody answers is refused.
     "skippable": true,
-    "optional": [commands::COMPACTION],
+    "optional": [commands::COMPACTION, attach::IMAGES],
+    "ifGranted": [attach::IMAGES],
+    "extensions": { "cordis:harness/agent-images": "cordis:harness/agents" },
     "grants": {
         "terminal": true,
         "graph": true,
         "use": [
             "cordis:harness/agents", "cordis:harness/sessions", "cordis:harness/llm", "cordis:harness/tools",
-            commands::COMPACTION,
+            commands::COMPACTION, attach::IMAGES,
         ],
         "listen": ["session/event"],
         "guard": ["approval/request", "user/question"],
@@ -37,6 +40,8 @@ cordis_sdk::plugin!(apply, {
 struct Config {
     /// Run this one turn and exit, in place of a chat.
     prompt: Option<String>,
+    /// Images to send with `prompt`, each a file in base64.
+    images: Vec<String>,
     /// Print the log's events in place of the answer.
     json: bool,
     /// The id of the conversation to go on with.
@@ -82,7 +87,8 @@ async fn main(chat: &Chat, config: Config) -> Result<u8> {
         if prompt.trim().is_empty() {
             fail!("the prompt is empty. Say what to do, as in: runtime run \"Say hello\"");
         }
-        return Ok(u8::from(!chat.turn(prompt, None).await));
+        let images = attach::store(config.images).await?;
+        return Ok(u8::from(!chat.turn(prompt, images, None).await));
     }
     // Holding `line` delays any reload until the line has been handled.
     while let Some(line) = terminal::read_line("you> ".into()).await? {
@@ -94,7 +100,7 @@ async fn main(chat: &Chat, config: Config) -> Result<u8> {
                 done.unwrap_or_else(|error| front_end::error(error.message()));
             }
             None if text.trim().is_empty() => {}
-            None => drop(chat.turn(text, Some(&line)).await),
+            None => drop(chat.turn(text, Vec::new(), Some(&line)).await),
         }
     }
     Ok(0)

@@ -28,6 +28,7 @@ pub use self::{
     follow::{Follower, Update},
     log::LogReader,
     requests::{Answer, Ask, Asked, Progress, Request},
+    turns::Message,
     waiting::Waiting,
 };
 

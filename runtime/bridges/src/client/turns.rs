@@ -7,15 +7,34 @@ use futures::{FutureExt, future::BoxFuture, poll};
 use tokio::sync::oneshot;
 
 use super::{Client, Request, Update};
-use crate::harness::{TurnEnd, agents};
+use crate::harness::{TurnEnd, agent_images, agents, images};
+
+/// What a user says.
+pub struct Message {
+    /// The text.
+    pub text: String,
+    /// The files of the images that go with it.
+    pub images: Vec<Vec<u8>>,
+}
 
 impl Client {
     /// Asks for a turn, which runs after those that were asked for earlier.
-    pub async fn say(&self, conversation: &str, text: String) -> Result<Request<TurnEnd>> {
+    pub async fn say(
+        &self,
+        conversation: &str,
+        Message { text, images: files }: Message,
+    ) -> Result<Request<TurnEnd>> {
         self.open(conversation).await?;
-        let id = conversation.to_owned();
-        self.requests
-            .begin(Some(conversation), self.yes, async |call| agents::run(&call, id, text).await)
+        let (id, mut stored) = (conversation.to_owned(), Vec::new());
+        for file in files {
+            stored.push(images::add(&*self.scope.begin()?, file).await?);
+        }
+        self.requests.begin(Some(conversation), self.yes, async |call| {
+            if stored.is_empty() {
+                return agents::run(&call, id, text).await;
+            }
+            agent_images::run(&call, id, text, stored).extending(agents::NAME).await
+        })
     }
 
     /// Like [`Client::say`], for a turn that goes on if the caller goes away. What the turn asks is
@@ -24,9 +43,9 @@ impl Client {
     pub async fn say_in_background(
         self: &Arc<Self>,
         conversation: &str,
-        text: String,
+        message: Message,
     ) -> Result<BoxFuture<'static, Result<TurnEnd>>> {
-        let (request, (tell, ended)) = (self.say(conversation, text).await?, oneshot::channel());
+        let (request, (tell, ended)) = (self.say(conversation, message).await?, oneshot::channel());
         let (client, conversation) = (self.clone(), conversation.to_owned());
         let mut turn = Box::pin(async move {
             let end = client.attend(request).await;

@@ -28,7 +28,7 @@ pub struct Conversation {
     id: String,
     /// The start of its first message.
     title: String,
-    /// The folder that it was started in.
+    /// The folder that it was given, or else the one that it was started in.
     workspace: String,
     /// The conversation whose subagent it is.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,7 +59,7 @@ pub struct NewConversation {
     /// Gives it the entries that have `realm: preset/NAME`.
     preset: Option<String>,
     /// The folder that it works in, which must be among the `workspaces` of `builtin:agents`. The
-    /// default is the server's own folder.
+    /// default is the server's own folder, where a relative path starts too.
     workspace: Option<String>,
 }
 

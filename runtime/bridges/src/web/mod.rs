@@ -71,7 +71,7 @@ fn manifest() -> Value {
         "config": local_server::Config::schema(json!({})),
         "grants": {
             "graph": true,
-            "use": [agents::NAME, sessions::NAME, log_store::NAME, harness::tools::NAME],
+            "use": [agents::NAME, sessions::NAME, log_store::NAME, harness::tools::NAME, harness::images::NAME],
             "listen": [SessionEvent::NAME, "internal/status", "internal/save"],
             "guard": [ApprovalRequest::NAME, Question::NAME],
         },

@@ -6,6 +6,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -13,19 +14,32 @@ use super::{
     Reply, State,
     extract::{Body, Options},
 };
-use crate::{harness::TurnEnd as Returned, local_server::Problem};
+use crate::{client, harness::TurnEnd as Returned, local_server::Problem};
 use cordis_kernel::Error;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Message {
     text: String,
+    /// PNG, JPEG, GIF or WebP files, each in base64. A message that steers can have none.
+    #[serde(default)]
+    images: Vec<String>,
 }
 
 impl Message {
-    fn text(self) -> Reply<String> {
-        let empty = Problem::new(StatusCode::BAD_REQUEST, "the text is empty. Say what to do");
-        if self.text.trim().is_empty() { Err(empty) } else { Ok(self.text) }
+    fn decode(self) -> Reply<client::Message> {
+        if self.text.trim().is_empty() {
+            return Err(Problem::new(StatusCode::BAD_REQUEST, "the text is empty. Say what to do"));
+        }
+        let images =
+            self.images.iter().map(|file| BASE64_STANDARD.decode(file)).collect::<Result<_, _>>();
+        let not_base64 = |error| {
+            Problem::new(
+                StatusCode::BAD_REQUEST,
+                format!("an image is not in base64, with no `data:` prefix: {error}"),
+            )
+        };
+        Ok(client::Message { text: self.text, images: images.map_err(not_base64)? })
     }
 }
 
@@ -69,7 +83,7 @@ pub async fn send(
     Options(Sending { wait }): Options<Sending>,
     Body(message): Body<Message>,
 ) -> Reply<Response> {
-    let ended = web.about(&id, web.client.say_in_background(&id, message.text()?).await).await?;
+    let ended = web.about(&id, web.client.say_in_background(&id, message.decode()?).await).await?;
     if wait != Some(true) {
         return Ok(StatusCode::ACCEPTED.into_response());
     }
@@ -84,7 +98,14 @@ pub async fn steer(
     Path(id): Path<String>,
     Body(message): Body<Message>,
 ) -> Reply<StatusCode> {
-    let taken = web.client.steer(&id, message.text()?).await?;
+    let client::Message { text, images } = message.decode()?;
+    if !images.is_empty() {
+        return Err(Problem::new(
+            StatusCode::BAD_REQUEST,
+            "steering takes no images. Send it as a message",
+        ));
+    }
+    let taken = web.client.steer(&id, text).await?;
     let late =
         Error::Failed("no turn is running that could take this. Send it as a message".into());
     web.about(&id, if taken { Ok(StatusCode::ACCEPTED) } else { Err(late) }).await

@@ -8,12 +8,24 @@ import { showMarkdown } from './markdown.js'
 /** @type {Record<string, string>} */
 const ENDINGS = { cancelled: 'Stopped.', interrupted: 'Interrupted.', 'max-steps': 'The turn reached its limit of steps.' }
 
+/** What a turn's requests used, and how full the last left the window. @param {Usage[]} all */
+function describeUsage(all) {
+  const last = all.at(-1)
+  if (!last) return false
+  const sum = (/** @type {'input' | 'cached' | 'output' | 'cost'} */ key) => all.reduce((total, usage) => total + (usage[key] ?? 0), 0)
+  const [input, cached, output] = [sum('input'), sum('cached'), sum('output')].map((count) => count.toLocaleString('en'))
+  const cost = sum('cost') > 0 && `$${sum('cost').toFixed(4)}`
+  const filled = last.window && `window ${Math.ceil((100 * (last.input + last.output)) / last.window)}% full`
+  return [`${input} tokens in (${cached} cached), ${output} out`, cost, filled].filter(Boolean).join(', ')
+}
+
 export class Transcript {
   element = html('div', { class: 'transcript' })
   turns = 0
   isInTurn = false
   #turn = this.element
-  #used = { input: 0, cached: 0, output: 0 }
+  /** The usage of each request of this turn. @type {Usage[]} */
+  #used = []
   /** @type {Reply | undefined} */
   #reply
   /** @type {Map<string, Card>} */
@@ -29,7 +41,7 @@ export class Transcript {
   add({ type, data }) {
     switch (type) {
       case 'turn/start':
-        ;[this.turns, this.isInTurn, this.#used] = [data.turn, true, { input: 0, cached: 0, output: 0 }]
+        ;[this.turns, this.isInTurn, this.#used] = [data.turn, true, []]
         this.#turn = this.element.appendChild(html('article', { 'aria-label': `Turn ${data.turn}` }))
         break
       case 'user/message':
@@ -91,15 +103,13 @@ export class Transcript {
 
   /** @param {Usage} [usage] */
   #count(usage) {
-    const used = this.#used
-    if (usage) this.#used = { input: used.input + usage.input, cached: used.cached + usage.cached, output: used.output + usage.output }
+    if (usage) this.#used.push(usage)
   }
 
   /** @param {TurnEnded} end */
   #end({ turn, reason, error }) {
     if (reason !== 'completed') this.note(error ?? ENDINGS[reason] ?? reason, error ? 'bad' : 'dim')
-    const [input, cached, output] = Object.values(this.#used).map((count) => count.toLocaleString('en'))
-    const tokens = this.#used.input + this.#used.output > 0 && `${input} tokens in (${cached} cached), ${output} out`
+    const tokens = describeUsage(this.#used)
     this.#turn.append(html('footer', {}, html('span', {}, tokens), ...this.#actions(turn)))
     ;[this.isInTurn, this.#reply, this.#turn] = [false, undefined, this.element]
   }
