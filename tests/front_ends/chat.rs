@@ -58,8 +58,8 @@ fn a_turn_shows_a_spinner_dim_reasoning_and_its_tokens() {
         }
         drop(dictate);
         let screen = chat.until(|screen| screen.ends_with("out\nyou> "));
-        let expected =
-            format!("thinking> Hm.\nassistant> {row}yz\ntokens: 9 in (2 cached), 4 out\nyou> ");
+        let usage = "tokens: 9 in (2 cached), 4 out, window 1% full";
+        let expected = format!("thinking> Hm.\nassistant> {row}yz\n{usage}\nyou> ");
         assert_eq!(
             screen.contents().split_once(&world.id()).unwrap().1.replace("xyz", "x\nyz"),
             format!("\n{expected}").replace("xyz", "x\nyz")

@@ -2,6 +2,7 @@
 
 mod ask;
 mod listing;
+mod usage;
 mod view;
 
 use cordis_sdk::{

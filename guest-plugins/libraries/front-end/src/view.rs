@@ -12,7 +12,7 @@ use cordis_sdk::{
     text,
 };
 
-use crate::{error, note, write};
+use crate::{error, note, usage::Tally, write};
 
 /// How much of a tool's arguments or result is shown. The log has all of it.
 const PREVIEW_LINES: usize = 10;
@@ -49,8 +49,7 @@ pub struct View {
     streamed: Cell<bool>,
     /// The message of the last failed request. It is kept to be shown together with the retry.
     failure: RefCell<String>,
-    /// The token usage of this turn, including subagents and summaries.
-    usage: Cell<Usage>,
+    usage: Cell<Tally>,
 }
 
 impl View {
@@ -169,10 +168,7 @@ impl View {
     }
 
     pub fn report_usage(&self) {
-        let Usage { input, cached, output } = self.usage.take();
-        if input > 0 || output > 0 {
-            self.notice(&format!("tokens: {input} in ({cached} cached), {output} out"));
-        }
+        self.usage.take().describe().inspect(|line| self.notice(line));
     }
 
     fn channel(&self) -> Channel {
@@ -195,12 +191,7 @@ impl View {
     }
 
     fn count(&self, more: Option<Usage>) {
-        let (sum, more) = (self.usage.get(), more.unwrap_or_default());
-        self.usage.set(Usage {
-            input: sum.input.saturating_add(more.input),
-            cached: sum.cached.saturating_add(more.cached),
-            output: sum.output.saturating_add(more.output),
-        });
+        self.usage.update(|tally| tally.add(more));
     }
 
     fn reply(&self, Reply { content, usage, interrupted, .. }: Reply) {
@@ -211,7 +202,7 @@ impl View {
             self.stream(Flow::Content, &content.text());
         }
         self.end_reply();
-        self.count(usage);
+        self.usage.update(|tally| tally.add_own(usage));
     }
 
     fn end_reply(&self) {
