@@ -103,6 +103,12 @@ impl Grant {
         if !is_excused && (self.access == Access::Read || real.exists()) {
             self.path.require_folder()?;
         }
+        if real.starts_with(resolve(&home.keys())) {
+            return Err(format!(
+                "{shown} holds API keys, which no plugin may read. Name the key in an `http` \
+                 grant's `bearerFile`"
+            ));
+        }
         let exposed = |own: &PathBuf| {
             let own = resolve(own);
             real.starts_with(&own) || (own.starts_with(real) && !self.hide_secrets)
