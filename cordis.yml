@@ -39,9 +39,10 @@
 - id: router
   name: builtin:llm-router
 
-# A scripted model that needs no key. For a real one, write:
+# The model that `runtime setup` has stored takes the place of this scripted one. To give the project
+# a model of its own, write:
 #   name: builtin:llm-openai
-#   config: { baseUrl: "https://api.deepseek.com/v1", apiKeyEnv: DEEPSEEK_API_KEY, model: deepseek-v4-flash }
+#   config: { baseUrl: "https://api.deepseek.com/v1", apiKeyEnv: DEEPSEEK_API_KEY, model: deepseek-flash }
 - id: llm
   name: builtin:llm-fake
 
