@@ -26,6 +26,7 @@ class Chat:
     """What the dialects share. A subclass adds `check_types`, `check_rules` and `chunks`."""
 
     dialect = jsonschema.Draft202012Validator
+    image_limit = None
 
     def is_authorized(self, headers, key):
         return headers["authorization"] == f"Bearer {key}"
@@ -49,10 +50,10 @@ class Chat:
             unanswered = [call["id"] for call in message.get("tool_calls") or []]
             require(len(set(unanswered)) == len(unanswered), "Duplicate tool call id in assistant message")
         require(not unanswered, "Not the same number of function calls and responses")
-        for message in body["messages"]:
-            for part in parts(message, "image_url"):
-                image = part["image_url"]
-                self.check_image(body["model"], image if isinstance(image, str) else image["url"])
+        images = [part["image_url"] for message in body["messages"] for part in parts(message, "image_url")]
+        rules.check_image_count(len(images), self.image_limit)
+        for image in images:
+            self.check_image(body["model"], image if isinstance(image, str) else image["url"])
         self.check_rules(body)
 
     def check_image(self, model, url):
@@ -115,6 +116,9 @@ class Gemini(Chat):
             for part in rules.subschemas(schema):
                 unknown = part.keys() & self.UNKNOWN_KEYWORDS
                 require(not unknown, f"Unknown name {unknown} in the parameters of {name}: Cannot find field.")
+                # danny-avila/LibreChat 6971.
+                is_typed = part.keys() & {"type", "anyOf", "oneOf", "allOf"}
+                require(is_typed, f"In the parameters of {name}: type must be specified")
                 # google-gemini/gemini-cli 4607.
                 missing = set(part.get("required", [])) - part.get("properties", {}).keys()
                 require(not missing, f"The schema of {name} requires unspecified property {missing}")
@@ -171,6 +175,8 @@ class DeepSeek(Chat):
 
 
 class Groq(Chat):
+    image_limit = 3
+
     def check_types(self, body):
         from groq.types.chat.completion_create_params import CompletionCreateParams
 
@@ -203,6 +209,7 @@ class Groq(Chat):
 class Mistral(Chat):
     # mistral-common's validator reads schemas as draft 7.
     dialect = jsonschema.Draft7Validator
+    image_limit = 8
 
     def error(self, refusal):
         # datapizza-labs/datapizza-ai 98 shows the shape.

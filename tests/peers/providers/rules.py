@@ -98,6 +98,11 @@ def check_tool_count(tools):
     require(len(tools) <= 128, f"'tools': the maximum number of items is 128, but got {len(tools)}")
 
 
+def check_image_count(count, limit):
+    # earendil-works/pi 120 measured these limits. The one for Groq's current model is from its users' logs.
+    require(limit is None or count <= limit, f"Too many images provided. This model supports up to {limit} images")
+
+
 def check_image(model, media_type, data):
     require(model not in TEXT_ONLY_MODELS, f"{model} does not take images")
     # These are the four types of `Base64ImageSourceParam` in Anthropic's SDK.
