@@ -93,7 +93,8 @@ fn a_broken_save_changes_nothing_and_says_why() {
     world.init();
     let good = world.read("cordis.yml");
     let mut chat = chat(&world, &["cordis.yml"]);
-    let changed = good.replace("concise", "broken");
+    let changed =
+        good.replace("builtin:prompt\n", "builtin:prompt\n  config: { persona: broken }\n");
     let failing = probe("p", json!({}), json!([{ "fail": "it said no" }]));
     for (text, why) in [
         (changed.replace("write, edit]", "write"), "cordis.yml:"),

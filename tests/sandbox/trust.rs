@@ -16,7 +16,11 @@ fn bash(command: &str) -> [(&'static str, Value); 1] {
 /// A workspace with a config of the user's own, which they have trusted.
 fn project(world: World) -> World {
     world.init();
-    world.edit("cordis.yml", "concise", "careful");
+    world.edit(
+        "cordis.yml",
+        "builtin:prompt\n",
+        "builtin:prompt\n  config: { persona: careful }\n",
+    );
     world.run(&["trust"]).ok();
     world
 }
