@@ -2,10 +2,12 @@
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 pub use encoding_rs::{Encoding, UTF_8};
-use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// How many bytes the guess looks at, from the first line that is not ASCII.
 const SAMPLE: usize = 256 << 10;
+/// With fewer bytes than this that are not ASCII, there is too little to tell Latin alphabets apart.
+const ENOUGH: usize = 8;
 
 /// The encoding that `bytes` most likely have. It is UTF-8 also if only a few bytes are invalid.
 pub fn guess(bytes: &[u8]) -> &'static Encoding {
@@ -24,7 +26,10 @@ pub fn guess(bytes: &[u8]) -> &'static Encoding {
     let rest = &bytes[ascii.iter().rposition(|&byte| byte == b'\n').unwrap_or(0)..];
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&rest[..rest.len().min(SAMPLE)], rest.len() <= SAMPLE);
-    detector.guess(None, Utf8Detection::Deny)
+    let found = detector.guess(None, Utf8Detection::Deny);
+    // For a few scattered bytes, such as a `£`, the most common encoding is the better guess.
+    let is_scattered = || !rest.windows(2).any(|pair| !pair[0].is_ascii() && !pair[1].is_ascii());
+    if invalid < ENOUGH && found.is_single_byte() && is_scattered() { WINDOWS_1252 } else { found }
 }
 
 /// Why a file cannot be taken as text in a legacy encoding.
@@ -82,7 +87,7 @@ pub fn encode(text: &str, encoding: &'static Encoding) -> Result<Vec<u8>, String
 
 #[cfg(test)]
 mod tests {
-    use encoding_rs::{EUC_KR, GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+    use encoding_rs::{EUC_KR, GBK, SHIFT_JIS, WINDOWS_1251};
 
     use super::*;
 
@@ -90,6 +95,8 @@ mod tests {
     fn common_encodings_are_recognised() {
         for (text, encoding) in [
             ("Le café coûte 3 €, déjà payé.\n", WINDOWS_1252),
+            ("price £5\n", WINDOWS_1252),
+            ("20°C ±1 µs\n", WINDOWS_1252),
             ("// Проверка входных данных\n", WINDOWS_1251),
             ("// 設定ファイルを読み込みます\n", SHIFT_JIS),
             ("// 读取配置文件并检查参数\n", GBK),

@@ -94,7 +94,7 @@ fn closest(text: &str, wanted: &str) -> Option<Range<usize>> {
     // For each trigram, how many more of it `wanted` has than the window.
     let mut lacking = vec![0i32; 1 << 16];
     let length = trigrams(wanted).map(|(hash, _)| lacking[hash] += 1).count();
-    let (mut leaving, mut shared, mut most, mut first) = (trigrams(text), 0, 0, 0);
+    let (mut leaving, mut shared, mut most, mut best) = (trigrams(text), 0, 0, 0..0);
     for (at, (hash, _)) in trigrams(text).enumerate() {
         shared += usize::from(lacking[hash] > 0);
         lacking[hash] -= 1;
@@ -105,13 +105,16 @@ fn closest(text: &str, wanted: &str) -> Option<Range<usize>> {
             shared -= usize::from(lacking[hash] > 0);
         }
         if shared > most {
-            (most, first) = (shared, (at + 1).saturating_sub(length));
+            (most, best) = (shared, (at + 1).saturating_sub(length)..at + 1);
+        } else if shared == most && best.end == at && most < length {
+            // The text that differs may be on either side, so take in each window that is as good.
+            best.end += 1;
         }
     }
-    if most * 2 < length {
+    if most == 0 || most * 2 < length {
         return None;
     }
-    let window = trigrams(text).skip(first).take(length).map(|(_, place)| place);
+    let window = trigrams(text).take(best.end).skip(best.start).map(|(_, place)| place);
     window.reduce(|all, next| all.start..next.end)
 }
 
@@ -129,8 +132,8 @@ mod tests {
             "The nearest text differs only in white space:\n5\tfn two() {\n6\t\tlet größe = width * height;"
         );
         assert_eq!(
-            passage(TEXT, "let total = 2;").unwrap(),
-            "The nearest text is:\n2\t\tlet total = 1;"
+            passage(TEXT, "let total = 2; }").unwrap(),
+            "The nearest text is:\n1\tfn one() {\n2\t\tlet total = 1;\n3\t}"
         );
     }
 
