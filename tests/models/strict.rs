@@ -70,7 +70,7 @@ impl Mocks {
     fn world(&self, providers: &[Provider]) -> World {
         let world = World::new().env("KEY", &self.api.token).without("llm");
         world.write("a.txt", "The first line.\n");
-        world.write("page.png", fs::read(format!("{ROOT}/docs/page.png")).unwrap());
+        world.write("page.png", include_bytes!("../fixtures/squares.png"));
         providers.iter().fold(world, |world, provider| world.insert(self.entry(*provider)))
     }
 

@@ -9,7 +9,6 @@ npm's `@earendil-works/pi-ai`.
 """
 
 import json
-import re
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -33,11 +32,6 @@ script = []
 requests = []
 
 
-def count_tokens(body):
-    """A token for every four bytes, where an image counts as a few."""
-    return len(re.sub(r"[A-Za-z0-9+/]{1000,}", "image", json.dumps(body))) // 4
-
-
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send(200, json.dumps(requests))
@@ -51,7 +45,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(404, json.dumps({"error": {"message": f"No mock serves {self.path}"}}))
         module, name = ROUTES[self.path]
         mock = getattr(import_module(module), name)()
-        record = {"provider": name.lower(), "body": body, "refusal": None, "tokens": count_tokens(body)}
+        record = {"provider": name.lower(), "body": body, "refusal": None, "tokens": len(json.dumps(body)) // 4}
         requests.append(record)
         try:
             if not mock.is_authorized(self.headers, KEY):

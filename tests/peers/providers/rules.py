@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
 
 import jsonschema
 
@@ -74,14 +75,21 @@ def subschemas(schema):
             yield from subschemas(schema.get(keyword))
 
 
+@cache
+def schema_error(text, dialect):
+    """Why a schema in JSON is invalid, or None. This is slow, and every request repeats its tools."""
+    try:
+        dialect.check_schema(json.loads(text), format_checker=None)
+    except jsonschema.SchemaError as error:
+        return error.message
+
+
 def check_tool(name, schema, dialect=jsonschema.Draft202012Validator):
     # The pattern is in `FunctionDefinition` of OpenAI's and Groq's SDKs, and in mistral-common's validator.
     require(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name), f"Invalid function name {name!r}")
     # Anthropic: anthropics/claude-code 86664. DeepSeek: esengine/DeepSeek-Reasonix 4086. Mistral: mistral-common.
-    try:
-        dialect.check_schema(schema, format_checker=None)
-    except jsonschema.SchemaError as error:
-        raise Refusal(f"Invalid schema for function '{name}': {error.message}") from None
+    error = schema_error(json.dumps(schema), dialect)
+    require(not error, f"Invalid schema for function '{name}': {error}")
     # OpenAI: nspady/google-calendar-mcp 39. DeepSeek: openai/codex 36441. Anthropic: `InputSchemaTyped` in its SDK.
     require(schema.get("type") == "object", f"Invalid schema for function '{name}': the root must have type 'object'")
 

@@ -3,5 +3,7 @@
 
 mod reply;
 mod request;
+#[cfg(test)]
+mod tests;
 
 llm_wire::provider!(reply::Output, "A model behind OpenAI's Responses API");
