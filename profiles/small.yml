@@ -5,6 +5,9 @@
 
 - { id: environment, disabled: true }
 
+- id: skills
+  config: { maxListChars: 2000 }
+
 - insert:
     - id: short-descriptions
       name: builtin:tool-descriptions

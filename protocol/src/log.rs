@@ -255,7 +255,7 @@ pub enum ApprovalAnswer {
 pub struct Prune {
     /// How many messages it covers, from the first.
     pub count: usize,
-    /// A tool's result among them that has more bytes than this is replaced.
+    /// A tool's result among them that has more bytes than this is replaced. Its images count too.
     pub over: usize,
     /// What replaces it.
     pub content: String,
@@ -284,7 +284,9 @@ impl Summary {
 
 /// State that a plugin keeps in the log, and that no model sees. The key `model` holds
 /// `{provider, name?, origins}`, which is the model that the user named for the conversation.
-/// The key `workspace` holds the folder that the conversation was given.
+/// The key `workspace` holds the folder that the conversation was given. The keys `skills` and
+/// `instructions` list the names of what has been loaded, and `skills/NAME` and `instructions/NAME`
+/// hold its `{text}`.
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Note {

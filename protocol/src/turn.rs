@@ -107,7 +107,8 @@ pub struct GoOn {
 pub struct CompactionKeep {
     /// The conversation's id.
     pub session: String,
-    /// Texts that are added to a summary.
+    /// Texts that are added to a summary. The first line of each says what it is. If not all fit,
+    /// the later ones are kept and the others are named.
     pub texts: Vec<String>,
     /// The tools whose results are not pruned.
     pub tools: Vec<String>,

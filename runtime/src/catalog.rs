@@ -13,6 +13,7 @@ pub static CATALOG: Catalog = Catalog {
     components: COMPONENTS,
     natives: cordis_bridges::ALL,
     default_config: DEFAULT_CONFIG,
+    earlier_configs: &["29f617a55215d21750ea812986e2a0845a24065c102e828964ddf912f1485739"],
     exposer: Some(cordis_bridges::TOOL_EXPOSER),
 };
 

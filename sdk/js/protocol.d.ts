@@ -208,7 +208,10 @@ export type Chunk = {
 export type CompactionKeep = {
   /** The conversation's id. */
   session: string
-  /** Texts that are added to a summary. */
+  /**
+   * Texts that are added to a summary. The first line of each says what it is. If not all fit, the later ones are kept
+   * and the others are named.
+   */
   texts: string[]
   /** The tools whose results are not pruned. */
   tools: string[]
@@ -411,7 +414,8 @@ export type Message =
 /**
  * State that a plugin keeps in the log, and that no model sees. The key `model` holds `{provider, name?, origins}`,
  * which is the model that the user named for the conversation. The key `workspace` holds the folder that the
- * conversation was given.
+ * conversation was given. The keys `skills` and `instructions` list the names of what has been loaded, and
+ * `skills/NAME` and `instructions/NAME` hold its `{text}`.
  */
 export type Note = {
   /** The last note with a key stands. */
@@ -533,7 +537,7 @@ export type Preview =
 export type Prune = {
   /** How many messages it covers, from the first. */
   count: number
-  /** A tool's result among them that has more bytes than this is replaced. */
+  /** A tool's result among them that has more bytes than this is replaced. Its images count too. */
   over: number
   /** What replaces it. */
   content: string

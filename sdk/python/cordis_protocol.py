@@ -288,7 +288,10 @@ class CompactionKeep(TypedDict):
     session: str
     """The conversation's id."""
     texts: list[str]
-    """Texts that are added to a summary."""
+    """
+    Texts that are added to a summary. The first line of each says what it is. If not all fit, the later ones are kept
+    and the others are named.
+    """
     tools: list[str]
     """The tools whose results are not pruned."""
 
@@ -618,7 +621,7 @@ class Prune(TypedDict):
     count: int
     """How many messages it covers, from the first."""
     over: int
-    """A tool's result among them that has more bytes than this is replaced."""
+    """A tool's result among them that has more bytes than this is replaced. Its images count too."""
     content: str
     """What replaces it."""
     except: NotRequired[list[str]]
@@ -640,7 +643,8 @@ class Note(TypedDict):
     """
     State that a plugin keeps in the log, and that no model sees. The key `model` holds `{provider, name?, origins}`,
     which is the model that the user named for the conversation. The key `workspace` holds the folder that the
-    conversation was given.
+    conversation was given. The keys `skills` and `instructions` list the names of what has been loaded, and
+    `skills/NAME` and `instructions/NAME` hold its `{text}`.
     """
 
     key: str

@@ -80,13 +80,7 @@ fn a_summary_follows_where_pruning_is_not_enough_and_a_resume_sees_the_same() {
     let [.., before, resumed] = &requests[..] else { unreachable!() };
     assert!(resumed.body.starts_with(before.body.strip_suffix("]}").unwrap()));
     assert!(resumed.contents()[0].ends_with("THE SUMMARY"));
-    let mut replayed = world.run(&["sessions", "replay", &world.id()]).ok().json_lines();
-    for line in &mut replayed {
-        // The provider adds `properties` to a schema that has none, such as the probe's.
-        for tool in line["request"]["header"]["tools"].as_array_mut().unwrap() {
-            tool["parameters"].as_object_mut().unwrap().entry("properties").or_insert(json!({}));
-        }
-    }
+    let replayed = world.run(&["sessions", "replay", &world.id()]).ok().json_lines();
     assert!(
         replayed
             .iter()
@@ -195,6 +189,19 @@ fn a_resumed_conversation_is_not_given_a_folders_instructions_again_unless_they_
     world.write("web/CLAUDE.md", "NEW RULES");
     world.run_with(&["serve", "--continue"], "more\n/compact\nlast\n").ok();
     assert_eq!(["WEB RULES", "NEW RULES", "SKILL STEPS"].map(sent), [0, 1, 1]);
+}
+
+#[test]
+fn the_texts_that_a_stored_log_has_noted_are_kept() {
+    let model = worker(0, 0, 0, usize::MAX);
+    let world = World::new().asking(&model);
+    world.write("../home/sessions/old.jsonl", include_str!("../fixtures/session-v1-skills.jsonl"));
+    let input = format!("{}\n/compact\nmore\n", "long ".repeat(400));
+    world.run_with(&["serve", "--resume", "old"], &input).ok();
+    let summary = model.requests().pop().unwrap().contents().remove(0);
+    for text in ["THE SUMMARY", "SKILL STEPS", "WEB RULES"] {
+        assert_has(&summary, text);
+    }
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn conforms(language: &'static str, flags: &[&str]) {
     assert_has(&model.request(0).system(), "The tag is one.");
     assert!(
         model.request(2).system().contains("The tag is two.")
-            && !model.request(2).system().contains("one.")
+            && !model.request(2).system().contains("tag is one.")
     );
 
     let call = json!({ "call": { "id": "", "name": "x", "arguments": { "text": "forbidden" } } })

@@ -57,7 +57,7 @@ fn a_turn_shows_a_spinner_dim_reasoning_and_its_tokens() {
             chat.until(|screen| screen.contains(text) && (!spinner || spins(screen, " writing")));
         }
         drop(dictate);
-        let screen = chat.until(|screen| screen.ends_with("out\nyou> "));
+        let screen = chat.until(|screen| screen.ends_with("full\nyou> "));
         let usage = "tokens: 9 in (2 cached), 4 out, window 1% full";
         let expected = format!("thinking> Hm.\nassistant> {row}yz\n{usage}\nyou> ");
         assert_eq!(

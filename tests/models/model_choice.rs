@@ -121,3 +121,19 @@ fn the_flags_move_the_conversation_that_they_name_and_not_one_that_is_resumed_la
     world.run_with(&[&flags[..], &["--resume", &id]].concat(), "more\n").ok();
     assert_eq!(counts([&private, &hosted]), [1, 2]);
 }
+
+#[test]
+fn another_model_of_the_same_server_is_compacted_for_its_own_window() {
+    let server = model();
+    let mut llm = entry("llm", &server);
+    llm["config"]["contextWindow"] = json!(1_000_000);
+    let world = World::new().patch(llm);
+    let long = "word ".repeat(45_000);
+    world.run_with(&["serve"], &format!("{long}\n{long}\nshort\n")).ok();
+    assert!(server.request(2).body.len() > 2 * long.len());
+    // The catalogue gives gpt-4o 128,000 tokens.
+    world.run_with(&["serve", "--continue"], "/model gpt-4o\nmore\n").ok();
+    let last = server.requests().pop().unwrap();
+    assert_eq!(last.json()["model"], "gpt-4o");
+    assert!(last.body.len() < 2 * long.len());
+}

@@ -274,9 +274,9 @@ fn a_plugin_cannot_get_the_key_by_mounting_a_child() {
     let http = json!({ "http": [{ "url": server.url("/v1"), "bearerFile": key_name(&server) }] });
     mount(http, json!([])).fails_with(&["may not give a child more than it has"]);
     let read = json!([{ "read": key_files(&world)[0] }]);
-    for folder in ["../home", "../home/keys"] {
+    for (folder, why) in [("../home", "hideSecrets"), ("../home/keys", "holds API keys")] {
         let grants = json!({ "fs": [{ "path": folder, "hideSecrets": true }] });
-        mount(grants, read.clone()).fails_with(&["hideSecrets"]);
+        mount(grants, read.clone()).fails_with(&[why]);
     }
 }
 

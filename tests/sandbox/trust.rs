@@ -26,6 +26,16 @@ fn project(world: World) -> World {
 }
 
 #[test]
+fn the_config_that_an_earlier_release_wrote_runs_a_turn_with_no_question() {
+    let model = Server::model(vec![calls(&bash("echo hi")), says("done")]);
+    let world = World::new().asking(&model);
+    world.write("cordis.yml", include_str!("../fixtures/config-0.1.0.yml"));
+    assert_eq!(world.run(&["run", "--yes", "go"]).ok().stdout, "done\n");
+    assert_has(&model.request(0).body, "Use the tools. Be concise.");
+    assert_eq!(model.request(1).last(), "hi\n[exit code: 0]");
+}
+
+#[test]
 fn a_config_that_was_only_found_needs_trust_for_each_content() {
     let world = World::new();
     world.init();

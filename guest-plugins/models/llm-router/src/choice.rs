@@ -80,8 +80,7 @@ impl Choice {
                 all,
             ));
         }
-        let model = provider.running(all)?.model.clone();
-        Ok((at, Model { name: name.clone().unwrap_or(model.name), ..model }))
+        Ok((at, provider.running(all)?.model_named(name.clone())))
     }
 }
 

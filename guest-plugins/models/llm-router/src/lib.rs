@@ -121,9 +121,8 @@ impl provide::llm::Guest for Router {
             Some(provider) => (provider, None),
             None => (&all[choice::select(&all).await?.0], Some(name)),
         };
-        let model = provider.running(&all)?.model.clone();
-        choice::choose(provider, name.clone()).await?;
-        Ok(Model { name: name.unwrap_or(model.name), ..model })
+        let model = provider.running(&all)?.model_named(name.clone());
+        choice::choose(provider, name).await.map(|()| model)
     }
 
     async fn chat(request: String, on_chunk: Option<Callback>) -> Result<String> {

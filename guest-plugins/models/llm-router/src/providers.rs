@@ -78,3 +78,19 @@ pub async fn visible() -> Result<Vec<Provider>> {
     providers.sort_by_key(|Provider { entry, .. }| (Reverse(entry.realms.len()), entry.position));
     Ok(providers)
 }
+
+impl Registered {
+    /// The provider's own model, or another of its server's by `name`. The registered window is
+    /// lowered if the catalogue knows that the other model's is smaller.
+    pub fn model_named(&self, name: Option<String>) -> Model {
+        let own = self.model.clone();
+        let Some(name) = name else { return own };
+        match model_catalog::Model::find(None, &name).map(|listed| listed.context_window) {
+            Some(context_window) if context_window < own.context_window => {
+                let max_output = own.max_output.min(context_window / 4);
+                Model { name, context_window, max_output, ..own }
+            }
+            _ => Model { name, ..own },
+        }
+    }
+}

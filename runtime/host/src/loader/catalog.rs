@@ -19,6 +19,8 @@ pub struct Catalog {
     /// The text of the default config. A `cordis.yml` with exactly this text is loaded without
     /// asking the user to trust it.
     pub default_config: &'static str,
+    /// The SHA-256, in hex, of each earlier release's default config. These need no consent either.
+    pub earlier_configs: &'static [&'static str],
     /// Implements the entry key `expose: tools`. If this is `None`, an entry with that key is
     /// refused.
     pub exposer: Option<Exposer>,

@@ -153,10 +153,12 @@ impl Loader {
     }
 
     fn trust_inputs(&self, read: &Inputs, found: bool) -> Vec<Input> {
-        let shipped = format!("{:x}", Sha256::digest(self.resolver.library.catalog.default_config));
+        let catalog = &self.resolver.library.catalog;
+        let current = format!("{:x}", Sha256::digest(catalog.default_config));
+        let is_shipped = |digest: &str| digest == current || catalog.earlier_configs.contains(&digest);
         let files = read.files.iter().filter_map(|(path, digest)| {
             let digest = digest.clone()?;
-            let found = found && read.of_config.contains(path) && digest != shipped;
+            let found = found && read.of_config.contains(path) && !is_shipped(&digest);
             Some(Input { path: path.clone(), fingerprint: Some(digest), found })
         });
         let folders = read.folders.iter().map(|(path, real)| Input {

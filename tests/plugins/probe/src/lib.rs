@@ -85,7 +85,7 @@ fn tool(name: String) -> Tool {
     Tool {
         name,
         description: "A puppet".into(),
-        parameters: json!({ "type": "object" }).to_string(),
+        parameters: json!({ "type": "object", "properties": {} }).to_string(),
         safe: false,
         realm: None,
     }
