@@ -73,11 +73,26 @@ fn a_stored_image_of_version_1_is_sent_and_a_deleted_one_is_named() {
 #[test]
 fn a_model_that_takes_no_images_is_told_what_it_missed() {
     let model = Server::model(vec![says("ok")]);
-    seeing(&model, false).run(&["run", "--attach", "page.png", "What is this?"]).ok();
+    let ended = seeing(&model, false).run(&["run", "--attach", "page.png", "What is this?"]).ok();
+    assert_has(&ended.stderr, "images are left out");
     assert_has(
         &model.request(0).last(),
         "pixels was left out, because this model is not set up to take images",
     );
+}
+
+#[test]
+fn an_image_that_the_server_refuses_does_not_end_the_conversation_for_good() {
+    for (status, advice) in [(400, "use /compact"), (413, "fewer images")] {
+        let model = Server::thinking(move |request| match images(request).is_empty() {
+            true => says("ok"),
+            false => response(status, "", r#"{"error":"Could not process image"}"#),
+        });
+        let world = seeing(&model, true);
+        world.run(&["run", "--attach", "page.png", "What is this?"]).fails_with(&[advice]);
+        world.run_with(&["serve", "--continue"], "/compact\nmore\n").ok();
+        assert_eq!(world.logged("turn/end", "reason").last().unwrap(), "completed");
+    }
 }
 
 #[test]

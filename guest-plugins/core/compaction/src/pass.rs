@@ -4,7 +4,8 @@
 use cordis_sdk::{
     Result, fail,
     harness::{
-        self, Aside, Fault, Header, LogData, Prune, RequestError, Summary, append, sessions,
+        self, Aside, Block, Fault, Header, LogData, Message, Prune, Request, RequestError, Summary,
+        append, sessions,
     },
 };
 
@@ -15,6 +16,7 @@ const SHORT: usize = 400;
 const PRUNED: &str =
     "[This old result was removed to save room. Call the tool again if you need it.]";
 const TOO_LONG: &str = "[This result is too long for your context. Ask for a smaller part of it.]";
+const NO_IMAGE: &str = "\n[An image was left out here.]\n";
 const INSTRUCTION: &str = "Write a summary of the conversation so far. It will replace those \
     messages, and you will go on from it alone. Give, under headings: what the user has asked for, \
     with the latest request and any standing instructions word for word; what has been done and \
@@ -158,7 +160,15 @@ impl Pass {
             let aside = Aside { count: count as u32, text: format!("{INSTRUCTION}{no_copies}") };
             let request =
                 sessions::request(session.clone(), serde_json::to_string(&header)?, Some(aside));
-            match harness::chat(request.await?, None).await? {
+            let request = request.await?;
+            let mut answer = harness::chat(request.clone(), None).await?;
+            // An image that the provider refuses must not block the summary that would remove it.
+            if matches!(&answer, Err(error) if matches!(error.code, Fault::Final | Fault::Overflow))
+                && let Some(request) = without_images(&request)?
+            {
+                answer = harness::chat(request, None).await?;
+            }
+            match answer {
                 Ok(reply) if reply.content.tool_calls().next().is_none() => {
                     let content = format!("{PREFACE}\n\n{}", reply.content.text().trim());
                     return Ok(Some(Summary { count, content, usage: reply.usage }));
@@ -166,6 +176,9 @@ impl Pass {
                 Ok(_) if header.tools.is_empty() => fail!("the model wrote no summary"),
                 Ok(_) => header.tools.clear(),
                 Err(error) if error.code == Fault::Overflow => return Ok(None),
+                Err(error) if error.code == Fault::Length => {
+                    fail!("the summary was cut short at the model's token limit. Raise `maxTokens`")
+                }
                 Err(error) => {
                     let (session, provider) = (session.clone(), header.provider.clone());
                     earlier =
@@ -181,4 +194,20 @@ impl Pass {
         (self.outline, self.changed) = (Outline::of(&self.session).await?, true);
         Ok(())
     }
+}
+
+/// Returns the JSON of `request` with a remark in the place of each image, or None if it has none.
+fn without_images(request: &str) -> Result<Option<String>> {
+    let (mut request, mut had_any): (Request, _) = (serde_json::from_str(request)?, false);
+    for message in &mut request.messages {
+        let content = match message {
+            Message::User(message) => &mut message.content,
+            Message::Tool(outcome) => &mut outcome.content,
+            Message::Assistant(_) => continue,
+        };
+        for block in content.0.iter_mut().filter(|block| matches!(block, Block::Image(_))) {
+            (*block, had_any) = (Block::Text { text: NO_IMAGE.into() }, true);
+        }
+    }
+    Ok(had_any.then(|| serde_json::to_string(&request)).transpose()?)
 }

@@ -9,6 +9,8 @@ use image::{
     codecs::jpeg::JpegEncoder, imageops::FilterType, metadata::Orientation,
 };
 
+use crate::container::{bare_png, is_whole_jpeg};
+
 /// Anthropic refuses a longer side once a request has many images.
 const MAX_SIDE: u32 = 2000;
 /// In base64 this is under Groq's limit of 4 MB, which is the lowest.
@@ -35,12 +37,15 @@ impl Fitted {
     }
 }
 
-/// A PNG or a JPEG that is upright and small enough stays as it is. Of an animation, the first
-/// frame is taken.
+/// The result has no metadata, such as where a photo was taken. A PNG that is upright and small
+/// enough is otherwise unchanged. Of an animation, the first frame is taken.
 pub fn fit(bytes: Vec<u8>) -> Result<Fitted> {
     let Some(format) = image::guess_format(&bytes).ok().filter(ImageFormat::reading_enabled) else {
         fail!("it is not a PNG, JPEG, GIF or WebP image. Convert it to one of those");
     };
+    if format == ImageFormat::Jpeg && !is_whole_jpeg(&bytes) {
+        fail!("the image cannot be read: the file is cut short");
+    }
     let damaged = |error| Error::Failed(format!("the image cannot be read: {error}"));
     let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
     reader.limits(Limits::default());
@@ -55,10 +60,11 @@ pub fn fit(bytes: Vec<u8>) -> Result<Fitted> {
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
     let is_small = width.max(height) <= MAX_SIDE;
-    let is_usual = matches!(format, ImageFormat::Png | ImageFormat::Jpeg)
-        && orientation == Orientation::NoTransforms;
-    if is_usual && is_small && bytes.len() <= MAX_BYTES {
-        return Ok(Fitted::new(bytes, format, &image));
+    if (format, orientation) == (ImageFormat::Png, Orientation::NoTransforms)
+        && is_small
+        && let Some(bare) = bare_png(&bytes).filter(|bare| bare.len() <= MAX_BYTES)
+    {
+        return Ok(Fitted::new(bare, format, &image));
     }
     if !is_small {
         image = image.thumbnail(MAX_SIDE, MAX_SIDE);
@@ -98,6 +104,8 @@ fn on_white(image: &DynamicImage) -> RgbImage {
 
 #[cfg(test)]
 mod tests {
+    use image::{ExtendedColorType, ImageEncoder, codecs::png::PngEncoder};
+
     use super::*;
 
     fn file(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
@@ -117,6 +125,32 @@ mod tests {
     fn a_small_png_is_kept_byte_for_byte() {
         let png = file(RgbImage::new(3, 2), ImageFormat::Png);
         assert_eq!(fit(png.clone()).unwrap().bytes, png);
+    }
+
+    /// A file whose Exif data has a place, and the end marker of a thumbnail.
+    fn with_metadata(format: ImageFormat) -> Vec<u8> {
+        fn write(mut encoder: impl ImageEncoder) {
+            encoder.set_exif_metadata(b"MM\0*\0\0\0\x08\0\0 at home \xff\xd9".into()).unwrap();
+            let image = RgbImage::from_fn(300, 200, |x, y| Rgb([x as u8, y as u8, (x * y) as u8]));
+            encoder.write_image(&image, 300, 200, ExtendedColorType::Rgb8).unwrap();
+        }
+        let mut bytes = Vec::new();
+        match format {
+            ImageFormat::Png => write(PngEncoder::new(&mut bytes)),
+            _ => write(JpegEncoder::new(&mut bytes)),
+        }
+        bytes
+    }
+
+    #[test]
+    fn metadata_and_whatever_follows_the_picture_are_removed() {
+        let places = |bytes: &[u8]| bytes.windows(7).filter(|text| text == b"at home").count();
+        for format in [ImageFormat::Png, ImageFormat::Jpeg] {
+            let file = [with_metadata(format), b"at home".into()].concat();
+            assert_eq!(places(&file), 2);
+            assert_eq!(places(&fit(file.clone()).unwrap().bytes), 0);
+            assert_eq!(shape(file), (format.to_mime_type(), 300, 200));
+        }
     }
 
     #[test]
@@ -142,9 +176,10 @@ mod tests {
 
     #[test]
     fn a_file_that_is_cut_short_or_no_image_is_refused() {
-        let png = file(RgbImage::new(300, 200), ImageFormat::Png);
         let why = |bytes: &[u8]| fit(bytes.into()).err().unwrap().message().to_owned();
-        assert!(why(&png[..png.len() / 2]).contains("cannot be read"));
+        for file in [ImageFormat::Png, ImageFormat::Jpeg].map(with_metadata) {
+            assert!(why(&file[..file.len() / 2]).contains("cannot be read"));
+        }
         assert!(why(b"<svg/>").contains("not a PNG"));
     }
 }

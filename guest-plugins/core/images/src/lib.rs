@@ -1,6 +1,7 @@
 //! Stores the images that messages refer to. Each is one file, named by its SHA-256, so an image is
 //! stored once however many messages and conversations have it.
 
+mod container;
 mod fit;
 
 use cordis_sdk::{

@@ -16,7 +16,9 @@ pub async fn store(files: Vec<String>) -> Result<Vec<String>> {
     }
     let mut stored = Vec::new();
     for (file, number) in files.iter().zip(1..) {
-        let failed = |why: &str| Error::Failed(format!("cannot attach file {number}: {why}"));
+        let failed = |why: &str| {
+            Error::Failed(format!("cannot attach file {number} of {}: {why}", files.len()))
+        };
         let bytes = BASE64_STANDARD.decode(file).map_err(|error| failed(&error.to_string()))?;
         stored.push(images::add(bytes).await.map_err(|error| failed(error.message()))?);
     }

@@ -95,9 +95,13 @@ pub fn refusal(config: &Config, response: &Response, body: &str) -> Failure {
         }
         (402, ..) | (429, Fault::Final, _) => "\nCheck your balance with the provider.".into(),
         (404, ..) => "\nCheck `model`, and `baseUrl`, which usually ends in /v1.".into(),
+        (413, ..) => "\nThe request has too many bytes. Send less, or fewer images.".into(),
+        (400, Fault::Final, _) if complaint(body).to_lowercase().contains("image") => {
+            "\nTo go on without the conversation's images, use /compact in the chat.".into()
+        }
         (_, Fault::Overflow, _) => "\nSet `contextWindow` to the model's, or send less.".into(),
         _ => retry_after_ms
-            .map(|wait| format!(" (it asks for a wait of {} s)", wait.div_ceil(1000)))
+            .map(|wait| format!(" (it asks for a wait of {} s)", wait as f64 / 1000.))
             .unwrap_or_default(),
     };
     let message = format!("{} answered {status}: {}{advice}", config.base_url, complaint(body));

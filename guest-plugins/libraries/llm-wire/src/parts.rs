@@ -7,9 +7,13 @@ use cordis_sdk::{
     Error, Result,
     harness::{Block, Content, Image, Message, images},
     lifecycle::{self, Binding},
+    log,
 };
 
 use crate::IMAGES;
+
+const HOW_TO_SEND: &str =
+    "If it does, set `images: true` in its config, or run `runtime setup` with --images";
 
 /// The images of a request that can be sent, in base64, by their SHA-256.
 #[derive(Default)]
@@ -57,7 +61,14 @@ impl Images {
             Message::Assistant(_) => None,
             Message::Tool(outcome) => Some(&outcome.content),
         });
-        let all: Vec<&Image> = contents.flat_map(Content::images).filter(|_| are_taken).collect();
+        let mut all: Vec<&Image> = contents.flat_map(Content::images).collect();
+        if !are_taken && !all.is_empty() {
+            log!(
+                Warn,
+                "images are left out, as the model is not known to take them. {HOW_TO_SEND}"
+            );
+            all.clear();
+        }
         let (mut loaded, surplus) = (BTreeMap::new(), surplus(all.len(), limit));
         for image in all[surplus..].iter().filter(|_| lifecycle::provider(IMAGES) == Binding::Up) {
             match images::get(image.sha256.clone()).await {
