@@ -260,6 +260,32 @@ fn a_stored_key_goes_only_to_the_url_that_it_was_stored_for() {
 }
 
 #[test]
+fn a_new_default_does_not_draw_an_old_conversation_to_its_server() {
+    let (world, private, hosted) = (world(), locked_model(), locked_model());
+    set_up(&world, &private, KEY).ok();
+    world.run(&["run", "confidential"]).ok();
+    set_up(&world, &hosted, KEY).ok();
+    world.run(&["run", "--continue", "more"]).fails_with(&[&private.url(""), "Nothing was sent"]);
+    assert_eq!(hosted.requests().len(), 1);
+    world.run(&["run", "--continue", "--model", "usual", "more"]).ok();
+    assert_has(&hosted.request(1).body, "confidential");
+}
+
+#[test]
+fn what_setup_is_told_of_an_unlisted_model_holds_for_that_model_alone() {
+    let (world, server) = (world(), Server::model(vec![says("ok")]));
+    let setup = ["setup", "--base-url", &server.url("/v1"), "--model", "own"];
+    assert_has(&world.run(&setup).ok().stdout, "does not list this model");
+    world.run(&[&setup[..], &["--images", "--context-window", "8000"]].concat()).ok();
+    let facts = |flags: &[&str]| {
+        let (_, config) = llm(&world, flags);
+        json!([config["images"], config["contextWindow"]])
+    };
+    assert_eq!(facts(&[]), json!([true, 8000]));
+    assert_eq!(facts(&["--model", "other"]), json!([null, null]));
+}
+
+#[test]
 fn a_plugin_cannot_get_the_key_by_mounting_a_child() {
     let server = locked_model();
     let fs = json!([{ "path": ".", "hideSecrets": true }]);

@@ -375,6 +375,12 @@ pub(super) struct Setup {
     /// Read the key from standard input, and store it in a private file
     #[arg(long)]
     pub key_stdin: bool,
+    /// The model takes images, although the catalogue does not say so
+    #[arg(long)]
+    pub images: bool,
+    /// The model's window [default: the catalogue's, or else 128000]
+    #[arg(long, value_name = "TOKENS")]
+    pub context_window: Option<u32>,
 }
 
 #[derive(clap::Args)]

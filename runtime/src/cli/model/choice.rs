@@ -95,7 +95,12 @@ impl Choice {
             (Some(_), _) if has_own => {
                 vec![replace(SETUP, json!({ "id": LLM, "name": SCRIPTED, "disabled": true }))]
             }
-            (Some(default), _) => vec![replace(SETUP, default.entry())],
+            // As the chosen model, it is noted in each log. A later default then cannot draw a
+            // conversation to another server.
+            (Some(default), _) => {
+                let chosen = set_in_router(SETUP, "chosen", Some(LLM)).map(Change::Set);
+                [replace(SETUP, default.entry())].into_iter().chain(chosen).collect()
+            }
             (None, _) if self.flags.api_key_env.is_some() && !has_own => {
                 bail!("--api-key-env needs a model. Add --model PROVIDER/NAME, or --base-url")
             }
@@ -122,7 +127,8 @@ impl Choice {
         let mut changes = match self.stored(models, read)?.filter(|default| default.is_at(url)) {
             Some(default) => {
                 let protocol = protocol.unwrap_or(default.protocol);
-                vec![replace(SETUP, Endpoint { protocol, ..default }.entry())]
+                let name = model.clone().unwrap_or(default.model.clone());
+                vec![replace(SETUP, Endpoint { protocol, ..default }.with_model(&name).entry())]
             }
             None => {
                 let names = protocol.unwrap_or(Protocol::Chat).plugin();
@@ -141,10 +147,10 @@ impl Choice {
         Ok(match (hosted, default) {
             // The default knows which variable or file the user wants for this provider's key.
             (Some((provider, model)), Some(default)) if default.is_at(provider.base_url) => {
-                Endpoint { model: model.into(), ..default }
+                default.with_model(model)
             }
             (Some((provider, model)), _) => Endpoint::hosted(provider, model, &self.home),
-            (None, Some(default)) => Endpoint { model: name.into(), ..default },
+            (None, Some(default)) => default.with_model(name),
             (None, None) => bail!(
                 "--model {name} does not say where that model is. Write PROVIDER/NAME, add \
                  --base-url, or run {SETUP}. The providers are {}",

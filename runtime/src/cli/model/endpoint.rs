@@ -53,6 +53,9 @@ pub(in crate::cli) struct Endpoint {
     pub provider: Option<String>,
     pub api_key_env: Option<String>,
     pub api_key_file: Option<String>,
+    /// What the user has said of `model`, in the place of the catalogue's facts.
+    pub images: Option<bool>,
+    pub context_window: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +76,16 @@ impl Endpoint {
             provider: None,
             api_key_env: file.is_none().then(|| provider.key_variable.into()),
             api_key_file: file,
+            images: None,
+            context_window: None,
+        }
+    }
+
+    /// The model called `name` on the same server.
+    pub fn with_model(self, name: &str) -> Self {
+        match name == self.model {
+            true => self,
+            false => Self { model: name.into(), images: None, context_window: None, ..self },
         }
     }
 
@@ -88,14 +101,17 @@ impl Endpoint {
     /// The `llm` entry that asks this model.
     pub fn entry(&self) -> Value {
         let keys = [
-            ("baseUrl", Some(&self.base_url)),
-            ("model", Some(&self.model)),
-            ("provider", self.provider.as_ref()),
-            ("apiKeyEnv", self.api_key_env.as_ref()),
-            ("apiKeyFile", self.api_key_file.as_ref()),
+            ("baseUrl", json!(self.base_url)),
+            ("model", json!(self.model)),
+            ("provider", json!(self.provider)),
+            ("apiKeyEnv", json!(self.api_key_env)),
+            ("apiKeyFile", json!(self.api_key_file)),
+            ("images", json!(self.images)),
+            ("contextWindow", json!(self.context_window)),
         ];
-        let given = keys.into_iter().filter_map(|(key, value)| Some((key.into(), json!(value?))));
-        json!({ "id": LLM, "name": self.protocol.plugin()[0], "config": Map::from_iter(given) })
+        let given = keys.into_iter().filter(|(_, value)| !value.is_null());
+        let config: Map<_, _> = given.map(|(key, value)| (key.into(), value)).collect();
+        json!({ "id": LLM, "name": self.protocol.plugin()[0], "config": config })
     }
 
     /// The file that holds the default.

@@ -19,6 +19,8 @@ use cordis_kernel::Kernel;
 
 /// How long the server may stay silent. A local one may have to load the model first.
 const IDLE_MS: u32 = 120_000;
+const UNLISTED: &str = "The catalogue does not list this model, so it gets no images and a window of \
+    128,000 tokens. To change that, add --images or --context-window.\n";
 
 pub(super) async fn setup(flags: Setup, process: &Process) -> Result<u8> {
     let questions = async {
@@ -48,9 +50,14 @@ pub(super) async fn setup(flags: Setup, process: &Process) -> Result<u8> {
         (None, Some(variable)) => format!("Its key is read from {variable}, so keep that exported"),
         (None, None) => "It is sent no key".into(),
     };
+    let is_told = flags.images || flags.context_window.is_some();
+    let unlisted = match model_catalog::Model::find(None, model) {
+        None if !is_told => UNLISTED,
+        _ => "",
+    };
     let text = format!(
         "{model} at {base_url} answered. It is now the default wherever a config has no model of \
-         its own.\n{key}.\nTry: runtime run \"Say hello\"\n"
+         its own.\n{key}.\n{unlisted}Try: runtime run \"Say hello\"\n"
     );
     print(process, &text).map(|()| 0)
 }

@@ -59,6 +59,8 @@ pub(super) async fn choose(flags: &Setup, process: &Process) -> Result<Endpoint>
         model,
         api_key_env: None,
         api_key_file: None,
+        images: flags.images.then_some(true),
+        context_window: flags.context_window,
     })
 }
 
