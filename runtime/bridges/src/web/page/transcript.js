@@ -184,9 +184,10 @@ function parse(text) {
 }
 
 /** @type {(tool: string, given: Record<string, unknown>) => string[] | undefined} */
-function changeOf(tool, { old_string, new_string, content }) {
+function changeOf(tool, { old_string, new_string, edits, content }) {
   /** @type {(mark: string, text: unknown) => string[]} */
   const marked = (mark, text) => (typeof text === 'string' && text ? text.replace(/\n$/, '').split('\n').map((line) => mark + line) : [])
-  if (tool === 'edit') return [...marked('-', old_string), ...marked('+', new_string)]
+  const all = [{ old_string, new_string }, ...(Array.isArray(edits) ? edits : [])]
+  if (tool === 'edit') return all.flatMap((edit) => [...marked('-', edit?.old_string), ...marked('+', edit?.new_string)])
   if (tool === 'write') return marked('+', content)
 }
