@@ -59,6 +59,22 @@ fn a_page_comes_as_markdown_unless_its_source_is_asked_for() {
 }
 
 #[test]
+fn values_keep_their_column_and_their_meaning() {
+    let page = "<table><tr><th>Option<th>Default<th>Max<tr><th scope=row>size<td rowspan=2>0<td>2<sup>31</sup>-1\
+        <tr><th scope=row>price<td><del>$10</del> $5</table>";
+    let nested = "<table><tr><td>".repeat(62) + "bottom";
+    let sparse = "<table>".to_owned() + &"<tr><td rowspan=0 colspan=1000>x<td>x".repeat(50_000);
+    let pages = [page, &nested, &sparse].map(|page| ("content-type: text/html", page.as_bytes()));
+    let shown = fetched(&pages, false);
+    assert_eq!(
+        shown[0],
+        "| Option | Default | Max |\n| - | - | - |\n| size | 0 | 2<sup>31</sup>-1 |\n| price | 0 | ~~$10~~ $5 |"
+    );
+    assert_eq!(shown[1], "bottom");
+    assert_has(&shown[2], "too sparse to align");
+}
+
+#[test]
 fn the_charset_is_decoded() {
     let shown = fetched(
         &[

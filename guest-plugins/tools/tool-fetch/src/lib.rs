@@ -2,7 +2,9 @@
 
 mod charset;
 mod compression;
+mod grid;
 mod markdown;
+mod table;
 
 use cordis_sdk::{NoConfig, Result, http, text, tool};
 use schemars::JsonSchema;

@@ -6,6 +6,8 @@ use htmd::{
     options::{BulletListMarker, NestingDepthLimit, Options},
 };
 
+use crate::table;
+
 /// The converter recurses, so a deeper page could overflow the stack.
 const MAX_DEPTH: usize = 256;
 /// The parser's time grows with the square of the depth, so a page that seems to have this many
@@ -27,7 +29,6 @@ pub fn convert(html: &str) -> Option<String> {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
         ol_number_spacing: 1,
-        pad_table_cells: false,
         bare_pre_as_code_block: true,
         nesting_depth_limit: NestingDepthLimit::Error(MAX_DEPTH),
         ..Options::default()
@@ -38,6 +39,8 @@ pub fn convert(html: &str) -> Option<String> {
         .skip_tags(vec!["script", "style", "svg", "template", "iframe"])
         .add_handler(vec!["a"], link)
         .add_handler(vec!["img"], image)
+        .add_handler(vec!["table"], table::convert)
+        .add_handler(vec!["sup", "sub", "del", "s", "strike"], marked)
         .add_handler(vec!["pre", "code"], code);
     converter.build().convert(html).ok().map(|markdown| unescape(&markdown))
 }
@@ -54,6 +57,27 @@ fn unescape(markdown: &str) -> String {
 
 fn code(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     handlers.fallback(element).map(|code| code.content.replace('\\', BACKSLASH).into())
+}
+
+/// Marks text that is raised, lowered or struck out, which would mean something else as plain text.
+/// The tags stay where Markdown has no mark: its `~~` works neither in code nor across blocks.
+fn marked(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let inside = handlers.walk_children_content(element.node, element.context);
+    let text = inside.trim();
+    let marked = match element.tag {
+        _ if text.is_empty() => return Some(inside.into()),
+        tag @ ("sup" | "sub") => format!("<{tag}>{text}</{tag}>"),
+        _ if element.context.literal || text.contains('\n') => format!("<del>{text}</del>"),
+        _ => format!("~~{text}~~"),
+    };
+    Some(with_spaces_of(&inside, &marked))
+}
+
+/// Puts the white space that surrounds `original` around `text`.
+fn with_spaces_of(original: &str, text: &str) -> HandlerResult {
+    let before = &original[..original.len() - original.trim_start().len()];
+    let after = &original[original.trim_end().len()..];
+    format!("{before}{text}{after}").into()
 }
 
 /// Leaves out a link's title, unless it has no text. Of a link that is in code, or that leads to
@@ -73,9 +97,7 @@ fn link(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
         "" => attribute("title").or_else(|| attribute("aria-label"))?,
         text => text.split_whitespace().collect::<Vec<_>>().join(" "),
     };
-    let before = &inside.content[..inside.content.len() - inside.content.trim_start().len()];
-    let after = &inside.content[inside.content.trim_end().len()..];
-    Some(format!("{before}[{text}]({}){after}", target.replace(' ', "%20")).into())
+    Some(with_spaces_of(&inside.content, &format!("[{text}]({})", target.replace(' ', "%20"))))
 }
 
 /// Keeps only the description of an image whose bytes are in the page.
@@ -101,4 +123,25 @@ fn seems_too_deep(html: &str) -> bool {
         }
         open > MAX_UNCLOSED
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn raised_lowered_and_struck_text_stays_apart_from_its_neighbours() {
+        for (html, markdown) in [
+            ("2<sup>31</sup>-1", "2<sup>31</sup>-1"),
+            ("log<sub class=x>2 </sub>8<sup></sup>", "log<sub>2</sub> 8"),
+            ("2<sup>2<sup>n</sup></sup>", "2<sup>2<sup>n</sup></sup>"),
+            ("<code>2<sup>31</sup></code>", "`2<sup>31</sup>`"),
+            ("<del>$10</del> $5", "~~$10~~ $5"),
+            ("<s>a </s>b <strike>c</strike>", "~~a~~ b ~~c~~"),
+            ("<del><p>a<p>b</p></del>c", "<del>a\n\nb</del>\n\nc"),
+            ("<pre>x = <del>1</del>2</pre>", "```\nx = <del>1</del>2\n```"),
+        ] {
+            assert_eq!(convert(html).unwrap(), markdown);
+        }
+    }
 }
