@@ -96,3 +96,54 @@ fn the_tools_work_without_the_grants_that_are_optional() {
     world.write("a", "hit");
     assert_eq!(world.results(), ["a", "1\thit\n"]);
 }
+
+#[test]
+fn a_pattern_matches_across_bytes_that_are_not_utf_8() {
+    let world = World::new();
+    world.write("latin", b"# caf\xe9 cr\xe8me, d\xe9j\xe0 vu\n# vu\nth\xe9");
+    world.write("last", b"ol\xe9");
+    world.write("mixed", b"na\xc3\xafve \xff end\n");
+    world.write("utf8", "é".repeat(100_000) + "\nñ\n");
+    let first = "latin:1:# caf\u{fffd} cr\u{fffd}me, d\u{fffd}j\u{fffd} vu\n";
+    for (pattern, expected) in [
+        ("#.*vu", &*format!("{first}latin:2:# vu\n")),
+        ("caf[^e] ", first),
+        ("café", "latin:1:# café crème, déjà vu\n"),
+        ("^ol.$", "last:1:ol\u{fffd}\n"),
+        ("ï.*end", "mixed:1:naïve \u{fffd} end\n"),
+        ("^.$", "utf8:2:ñ\n"),
+    ] {
+        assert_eq!(grep(&world, json!({ "pattern": pattern })), expected, "{pattern}");
+    }
+    assert_eq!(
+        grep(&world, json!({ "pattern": "^..$|Ã", "path": "utf8" })).trim_end(),
+        "No line matches."
+    );
+}
+
+#[test]
+fn include_may_be_a_list_or_relative_to_the_workspace_and_says_if_it_selects_nothing() {
+    let world = World::new();
+    for path in ["a,b", "a.md", "lib/lib/c.js", "lib/router/d.js", "lib/x.ts"] {
+        world.write(path, "hit");
+    }
+    let found = |path, include| json!({ "pattern": "hit", "path": path, "include": include, "files_only": true });
+    for (path, include, expected) in [
+        ("lib", "lib/router/*.js", "lib/router/d.js\n"),
+        ("./lib/", "./lib/**/*.{ts,md}", "lib/x.ts\n"),
+        ("lib", "router/*.js", "lib/router/d.js\n"),
+        ("lib", "lib/*.js", "lib/lib/c.js\n"),
+        ("lib", "!lib/router/**", "lib/lib/c.js\nlib/x.ts\n"),
+        (".", "*.ts,*.md", "a.md\nlib/x.ts\n"),
+        (".", "lib/router/*, *.{ts,md}", "a.md\nlib/router/d.js\nlib/x.ts\n"),
+        (".", "!*.js,!a*", "lib/x.ts\n"),
+        (".", "a,b", "a,b\n"),
+    ] {
+        assert_eq!(grep(&world, found(path, include)), expected, "{include}");
+    }
+    assert_has(&grep(&world, found(".", "*.js *.md")), "`include` selects no files");
+    assert_has(&grep(&world, json!({ "pattern": "miss", "include": "*.js" })), "No line matches.");
+    world.call("grep", found(".", "*.js,!d.js")).fails_with(&["both selects and excludes"]);
+    let listed = world.call("glob", json!({ "pattern": "lib/*.ts", "path": "lib" }));
+    assert_eq!(listed.ok().stdout, "lib/x.ts\n");
+}

@@ -1,6 +1,7 @@
 //! The `glob` and `grep` tools.
 
 mod context;
+mod pattern;
 
 use cordis_sdk::{
     NoConfig, Offer, Result, fs,
@@ -25,7 +26,10 @@ const FIRST_PER_FILE: &str = "(?<first_per_file>)";
 const GLOB: &str = "List the files that match a pattern, sorted by path, 250 at a time. Skips links, .git and \
     what .gitignore names, but not other hidden files.";
 const GREP: &str = "Search file contents. Gives path:line:text, sorted, up to 250 matches or 36 KB at a time, with \
-    each line cut to 500 bytes. Skips binary files, links, .git and what .gitignore names.";
+    each line cut to 500 bytes. Skips binary files, links, .git and what .gitignore names. In a file that is not \
+    UTF-8, UTF-16 or windows-1252, only ASCII is matched literally: write .* for other text.";
+const NO_FILES: &str = "Nothing was searched, because `include` selects no files. Write it relative to `path`, \
+    such as *.js, *.{js,md} or src/**.";
 
 #[derive(Deserialize, JsonSchema)]
 struct Glob {
@@ -60,7 +64,7 @@ struct Grep {
 async fn apply(_: NoConfig) -> Result<()> {
     let (globs, greps) = Searches::new().map(|searches| (searches.clone(), searches))?;
     let glob = async move |Glob { pattern, path, offset }| {
-        let (paths, skipped) = globs.run(files::glob(query(path, Some(pattern), offset))).await?;
+        let (paths, skipped) = globs.run(files::glob(query(path, Some(pattern), offset)?)).await?;
         Ok(report(paths, offset, "No file matches.", &skipped))
     };
     Offer::SAFE.tool("glob", GLOB, glob).await?;
@@ -73,9 +77,15 @@ async fn grep(arguments: Grep, searches: &Searches) -> Result<String> {
     let prefix = |flag, text| if flag == Some(true) { text } else { "" };
     let pattern =
         [prefix(files_only, FIRST_PER_FILE), prefix(ignore_case, "(?i)"), &pattern].concat();
-    let query = query(path, include, offset);
+    let query = query(path, include, offset)?;
     let limit = query.limit as usize;
-    let (hits, skipped) = searches.run(files::grep(query, pattern)).await?;
+    let (hits, skipped) = searches.run(files::grep(query.clone(), pattern)).await?;
+    if hits.is_empty() && query.glob.is_some() {
+        let (selected, _) = searches.run(files::glob(FileQuery { limit: 1, ..query })).await?;
+        if selected.is_empty() {
+            return Ok(report(Vec::new(), offset, NO_FILES, &skipped));
+        }
+    }
     let mut note = "";
     let entries = match context.unwrap_or(0) {
         _ if files_only == Some(true) => {
@@ -95,18 +105,13 @@ async fn grep(arguments: Grep, searches: &Searches) -> Result<String> {
     Ok(report(entries, offset, "No line matches.", &skipped) + note)
 }
 
-fn query(path: Option<String>, glob: Option<String>, offset: Option<u16>) -> FileQuery {
+fn query(path: Option<String>, glob: Option<String>, offset: Option<u16>) -> Result<FileQuery> {
     let path = path.filter(|path| !path.is_empty()).unwrap_or_else(|| ".".into());
-    // A pattern is relative to the searched folder, and a leading `/` anchors it there. Convert a
-    // leading `./` or workspace path to that form.
-    let anchored =
-        |glob: String| match glob.strip_prefix(&fs::workspace()).or(glob.strip_prefix('.')) {
-            Some(rest) if rest.starts_with('/') => rest.to_owned(),
-            _ => glob,
-        };
+    let glob = glob.filter(|glob| !glob.is_empty());
+    let glob = glob.map(|glob| pattern::for_query(&glob, &path, &fs::workspace())).transpose()?;
     // Ask for one more result than is shown, to learn whether there are more.
     let limit = u32::from(offset.unwrap_or(0)) + PAGE_LINES + 1;
-    FileQuery { path, glob: glob.filter(|glob| !glob.is_empty()).map(anchored), limit }
+    Ok(FileQuery { path, glob, limit })
 }
 
 fn report(

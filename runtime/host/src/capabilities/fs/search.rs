@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io,
+    io::{self, Read, Seek},
     num::NonZero,
     path::{Path, PathBuf},
     sync::{
@@ -14,7 +14,7 @@ use std::{
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
+use grep_searcher::{BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, SinkMatch};
 use ignore::overrides::OverrideBuilder;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
@@ -39,6 +39,10 @@ const MAX_LINE: usize = 64 << 20;
 /// A pattern that starts with this empty group gets only the first match in each file, so that one
 /// file with many matches cannot use up the limit.
 const FIRST_PER_FILE: &str = "(?<first_per_file>)";
+/// A pattern matches characters, so not even `.` matches a byte that is not UTF-8. A file with such
+/// bytes is searched again in each of these encodings. The first turns them into U+FFFD, and the
+/// second into the letters that they most often stand for.
+const FALLBACK_ENCODINGS: [&str; 2] = ["utf-8", "windows-1252"];
 
 pub(super) struct Search {
     folder: Arc<Folder>,
@@ -113,11 +117,7 @@ impl Search {
         let matcher = matcher.map_err(io::Error::other)?;
         let (next, count, found) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(vec![]));
         let work = || {
-            let mut searcher = SearcherBuilder::new()
-                .line_terminator(grep_matcher::LineTerminator::crlf())
-                .binary_detection(BinaryDetection::quit(0))
-                .heap_limit(Some(MAX_LINE))
-                .build();
+            let mut searcher = new_searcher(None);
             let mut last = None;
             while count.load(Relaxed) < self.limit && !self.call.is_cancelled() {
                 let at = next.fetch_add(1, Relaxed);
@@ -167,7 +167,7 @@ impl Search {
         &self,
         searcher: &mut Searcher,
         matcher: &RegexMatcher,
-        (path, file): (&Path, File),
+        (path, mut file): (&Path, File),
         limit: usize,
         hits: &mut Vec<Hit>,
     ) -> io::Result<Option<SkipReason>> {
@@ -177,12 +177,68 @@ impl Search {
             return Ok(Some(SkipReason::Secret));
         }
         let mut sink = Collector { search: self, matcher, path, limit, hits, is_binary: false };
-        searcher.search_reader(matcher, file, &mut sink)?;
-        Ok(sink.is_binary.then_some(SkipReason::Binary))
+        let mut checked = Utf8Check { file: &file, unfinished: Vec::new(), is_valid: true };
+        searcher.search_reader(matcher, &mut checked, &mut sink)?;
+        if checked.is_valid || sink.is_binary {
+            return Ok(sink.is_binary.then_some(SkipReason::Binary));
+        }
+        let mut is_binary = false;
+        for label in FALLBACK_ENCODINGS {
+            let (encoding, mut more) = (Encoding::new(label).map_err(io::Error::other)?, vec![]);
+            let mut sink =
+                Collector { search: self, matcher, path, limit, hits: &mut more, is_binary };
+            file.rewind()?;
+            new_searcher(Some(encoding)).search_reader(matcher, &file, &mut sink)?;
+            is_binary = sink.is_binary;
+            hits.append(&mut more);
+        }
+        // The sort is stable, so a line keeps the text from the first search that found it.
+        hits.sort_by_key(|hit| hit.line);
+        hits.dedup_by_key(|hit| hit.line);
+        hits.truncate(limit);
+        Ok(is_binary.then_some(SkipReason::Binary))
     }
 
     fn name(&self, path: &Path) -> String {
         path.strip_prefix(&self.workspace).unwrap_or(path).display().to_string()
+    }
+}
+
+/// A byte-order mark for UTF-16 overrides `encoding`.
+fn new_searcher(encoding: Option<Encoding>) -> Searcher {
+    SearcherBuilder::new()
+        .line_terminator(grep_matcher::LineTerminator::crlf())
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(MAX_LINE))
+        .encoding(encoding)
+        .build()
+}
+
+/// Reads a file, and notes whether the bytes so far are valid UTF-8.
+struct Utf8Check<'a> {
+    file: &'a File,
+    /// The start of a character that the last read cut off.
+    unfinished: Vec<u8>,
+    is_valid: bool,
+}
+
+impl Read for Utf8Check<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        let mut bytes = &buffer[..count];
+        let mut joined = std::mem::take(&mut self.unfinished);
+        if !joined.is_empty() {
+            joined.extend_from_slice(bytes);
+            bytes = &joined;
+        }
+        match str::from_utf8(bytes) {
+            Ok(_) => {}
+            Err(error) if error.error_len().is_none() && count > 0 => {
+                self.unfinished = bytes[error.valid_up_to()..].into();
+            }
+            Err(_) => self.is_valid = false,
+        }
+        Ok(count)
     }
 }
 
