@@ -417,3 +417,27 @@ fn each_line_that_an_edit_or_a_write_only_repeats_keeps_its_own_end() {
         assert_eq!(world.read("f"), expected);
     }
 }
+
+#[test]
+fn a_file_is_read_and_changed_in_the_encoding_that_it_declares() {
+    for (head, name, euro) in [
+        ("#!/usr/bin/python\n# -*- coding: iso-8859-15 -*-", "ISO-8859-15", 0xa4),
+        ("# vim: set fileencoding=iso8859_15 :", "ISO-8859-15", 0xa4),
+        (";; -*- coding: latin-9-unix -*-", "ISO-8859-15", 0xa4),
+        ("<?xml version='1.0' encoding='ISO-8859-15'?>", "ISO-8859-15", 0xa4),
+        ("<html><meta name=a><META charset=\"iso-8859-15\">", "ISO-8859-15", 0xa4),
+        ("@charset \"iso-8859-15\";", "ISO-8859-15", 0xa4),
+        ("msgstr \"\"\n\"Content-Type: text/plain; charset=ISO-8859-15\\n\"", "ISO-8859-15", 0xa4),
+        // These are no declaration, or one that the bytes do not fit.
+        ("open(encoding='iso-8859-15')", "windows-1252", 0x80),
+        ("# coding: utf-8", "windows-1252", 0x80),
+        ("# coding: shift_jis", "windows-1252", 0x80),
+    ] {
+        let world = World::new();
+        let content = |last: u8| [head.as_bytes(), b"\ncaf\xe9 5 ", &[last]].concat();
+        world.write("f", content(b'$'));
+        let shown = format!("café 5 $\n[Decoded as {name}");
+        let world = expect(world, &[(read("f"), &shown), (edit("f", "$", "€"), "Edited")]);
+        assert_eq!(fs::read(world.path("f")).unwrap(), content(euro), "{head}");
+    }
+}

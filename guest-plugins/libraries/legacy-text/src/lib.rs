@@ -1,5 +1,7 @@
 //! Text that is not UTF-8: which encoding it has, and the way to UTF-8 and back.
 
+mod declaration;
+
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 pub use encoding_rs::{Encoding, UTF_8};
 use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
@@ -43,6 +45,7 @@ pub enum Refusal {
 }
 
 /// Decodes a file, provided that [`encode`] gives back the same bytes. A byte-order mark is kept.
+/// The encoding that the file declares goes before a guess.
 pub fn decode(bytes: &[u8]) -> Result<(String, &'static Encoding), Refusal> {
     // Text has no control characters, other than white space, a backspace, an escape or the end
     // mark of DOS.
@@ -50,10 +53,22 @@ pub fn decode(bytes: &[u8]) -> Result<(String, &'static Encoding), Refusal> {
     if Encoding::for_bom(bytes).is_none() && bytes.iter().any(is_control) {
         return Err(Refusal::Binary);
     }
-    let encoding = guess(bytes);
-    if encoding == UTF_8 {
-        return Err(Refusal::Utf8);
+    if Encoding::for_bom(bytes).is_none()
+        && str::from_utf8(bytes).is_err()
+        && let Some(Ok(decoded)) = declaration::find(bytes).map(|found| decode_as(bytes, found))
+    {
+        return Ok(decoded);
     }
+    match guess(bytes) {
+        encoding if encoding == UTF_8 => Err(Refusal::Utf8),
+        encoding => decode_as(bytes, encoding),
+    }
+}
+
+fn decode_as(
+    bytes: &[u8],
+    encoding: &'static Encoding,
+) -> Result<(String, &'static Encoding), Refusal> {
     match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
         // UTF-32 starts with the mark of UTF-16, and then looks like this.
         Some(text) if text.contains('\0') => Err(Refusal::Binary),
