@@ -28,3 +28,11 @@ fn a_command_beyond_the_systems_limit_says_what_to_do() {
     let (_, result) = run(World::new(), &format!("# {}", "x ".repeat(3_500_000)));
     assert_has(&result, "Write it to a file, and run that");
 }
+
+#[test]
+fn a_timeout_of_zero_means_the_default() {
+    let world = World::new().configure("shell", json!({ "timeoutMs": 300 }));
+    world
+        .call("bash", json!({ "command": "sleep 60", "timeoutMs": 0 }))
+        .fails_with(&["timed out after 300 ms"]);
+}

@@ -49,6 +49,8 @@ async fn apply(_: NoConfig) -> Result<()> {
 }
 
 async fn bash(Arguments { command, timeout_ms, workdir, background }: Arguments) -> Result<String> {
+    // Some models fill in every argument, and write 0 where they have no wish.
+    let timeout_ms = timeout_ms.filter(|&timeout| timeout > 0);
     let request =
         ShellRequest { command, workdir, timeout_ms, background: background == Some(true) };
     if request.background {
