@@ -10,11 +10,11 @@ fn agents_md_is_in_the_prompt_however_it_was_saved_and_follows_edits() {
     let world = World::new().asking(&model);
     world.write("AGENTS.md", "\u{feff}# Rules\r\nUse tabs.\r\n");
     let mut chat = world.start(&["serve"]);
-    for next in [&b"Use spaces."[..], b"\xff\xfeU\0", b""] {
+    for next in [&b"Use spaces."[..], b"\x01\0\xff", b""] {
         chat.say("go").expect("assistant> ok\n");
         world.write("AGENTS.md", next);
     }
-    assert_has(&chat.end().ok().stderr, "AGENTS.md is UTF-16");
+    assert_has(&chat.end().ok().stderr, "AGENTS.md is a binary file");
     let told = |n| {
         model.request(n).system().split_once("from AGENTS.md:\n\n").map(|(_, text)| text.to_owned())
     };
@@ -334,4 +334,45 @@ fn a_grant_that_reaches_beyond_its_path_must_be_read_only_and_hide_secrets() {
     let grants = json!({ "fs": [{ "path": "none", "optional": true }] });
     let world = World::new().insert(json!({ "name": plugin("wasi-probe"), "grants": grants }));
     assert_has(&world.call("wasi", json!({ "act": "surroundings" })).ok().stdout, "[] [] []");
+}
+
+#[test]
+fn instructions_and_skills_are_decoded_as_read_decodes_them() {
+    let world = World::new();
+    let wide = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    world.write("AGENTS.md", b"Un caf\xe9.");
+    world.write("../home/AGENTS.md", wide("\u{feff}Größe\r\nzählt."));
+    world.write("../user/.agents/AGENTS.md", b"D\xc3\xa9j\xc3\xa0 \xff vu.");
+    world.write("skills/a/SKILL.md", b"---\ndescription: Cr\xe8me.\n---\nBr\xfbl\xe9e.");
+    world.write("skills/b/SKILL.md", wide("\u{feff}---\r\ndescription: 語\r\n---\r\n"));
+    let (prompt, stderr) = run_in(&world, ".");
+    for part in ["\n\nUn café.", "\n\nGröße\nzählt.", "Déjà \u{fffd} vu.", "- a: Crème.\n- b: 語"]
+    {
+        assert_has(&prompt, part);
+    }
+    assert_lacks(&stderr, "warning");
+    assert_has(&world.call("skill", json!({ "name": "a" })).ok().stdout, "Brûlée.");
+}
+
+#[test]
+fn a_folders_instructions_are_in_the_first_of_its_files_that_is_not_empty() {
+    let world = World::new();
+    for path in [".claude/CLAUDE.md", "CLAUDE.md", "AGENTS.md"] {
+        world.write(path, "Use tabs.");
+        let prompt = run_in(&world, ".").0;
+        assert_has(&prompt, &format!("from {path}:\n\nUse tabs."));
+        assert_eq!(prompt.matches("Use tabs.").count(), 1);
+    }
+    world.write("AGENTS.md", " \n");
+    assert_has(&run_in(&world, ".").0, "from CLAUDE.md:\n\nUse tabs.");
+}
+
+#[test]
+fn a_skills_file_may_have_its_name_in_lower_case() {
+    let world = World::new();
+    world.write("skills/a/skill.md", "---\ndescription: Small.\n---\nFix $ARGUMENTS.");
+    assert_eq!(
+        world.call("skill", json!({ "name": "a" })).ok().stdout.trim_end(),
+        "Fix $ARGUMENTS.\n\n[The paths in this skill are relative to skills/a.]"
+    );
 }

@@ -3,8 +3,8 @@
 use cordis_sdk::{Result, log};
 use guidance::reader::{self, Text};
 
-/// A folder's instructions are in the first of these that it has.
-const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+/// A folder's instructions are in the first of these that it has and that is not empty.
+const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
 const MAX_BYTES: u32 = 64 << 10;
 
 pub struct File {
@@ -26,6 +26,7 @@ impl File {
         for path in NAMES.map(|name| format!("{folder}{name}")) {
             match reader::read(&path, MAX_BYTES).await {
                 Ok(None) => {}
+                Ok(Some(text)) if text.content.trim().is_empty() => {}
                 read => return Self::new("project", &path, read),
             }
         }

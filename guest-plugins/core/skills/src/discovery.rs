@@ -6,7 +6,7 @@ use cordis_sdk::{Error, log};
 use futures::{StreamExt, stream};
 use guidance::{places, reader};
 
-use crate::skill::{FILE, SKIPPED, Skill};
+use crate::skill::{FILES, SKIPPED, Skill};
 
 /// How far below a folder of skills a skill's own folder may be.
 const MAX_DEPTH: usize = 4;
@@ -66,8 +66,10 @@ async fn scan(root: String) -> Vec<Skill> {
 async fn visit(folder: String, may_be_skill: bool) -> (Option<Skill>, Vec<String>) {
     let warn = |error: &Error| log!(Warn, "{}", error.message());
     let mut names = reader::list(&folder).await.inspect_err(warn).unwrap_or_default();
-    if may_be_skill && names.iter().any(|name| name == FILE) {
-        let skill = Skill::read(&folder).await.inspect_err(warn).ok();
+    if may_be_skill
+        && let Some(file) = FILES.into_iter().find(|file| names.iter().any(|name| name == file))
+    {
+        let skill = Skill::read(&folder, file).await.inspect_err(warn).ok();
         return (skill.map(|(skill, _)| skill), Vec::new());
     }
     names.retain(|name| !SKIPPED.contains(&name.as_str()));

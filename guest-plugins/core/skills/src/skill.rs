@@ -7,7 +7,8 @@ use guidance::{places::is_in_workspace, reader};
 
 use crate::front_matter;
 
-pub const FILE: &str = "SKILL.md";
+/// A skill is in the first of these that its folder has.
+pub const FILES: [&str; 2] = ["SKILL.md", "skill.md"];
 /// Folders that hold neither skills nor their files.
 pub const SKIPPED: [&str; 3] = [".git", "node_modules", "__pycache__"];
 const MAX_BYTES: u32 = 1 << 20;
@@ -22,14 +23,16 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub folder: String,
+    /// Which of `FILES` it is in.
+    file: &'static str,
     /// Whether only the user may load it.
     pub is_manual: bool,
 }
 
 impl Skill {
-    /// Reads the SKILL.md in `folder`, and returns the skill and its instructions.
-    pub async fn read(folder: &str) -> Result<(Self, String)> {
-        let path = format!("{folder}/{FILE}");
+    /// Reads `file` in `folder`, and returns the skill and its instructions.
+    pub async fn read(folder: &str, file: &'static str) -> Result<(Self, String)> {
+        let path = format!("{folder}/{file}");
         let Some(text) = reader::read(&path, MAX_BYTES).await? else { fail!("{path} is missing") };
         if text.is_cut {
             fail!("{path} is over {} MiB. Move some of it to other files", MAX_BYTES >> 20);
@@ -48,12 +51,12 @@ impl Skill {
         // Any value but a clear no counts, since the field keeps the model from risky actions.
         let is_manual = field("disable-model-invocation")
             .is_some_and(|value| !["false", "no", "off", "0"].contains(&&*value.to_lowercase()));
-        Ok((Self { name, description, folder: folder.into(), is_manual }, body.into()))
+        Ok((Self { name, description, folder: folder.into(), file, is_manual }, body.into()))
     }
 
     /// The instructions as they are on disk now, and how to reach the skill's other files.
     pub async fn instructions(&self) -> Result<String> {
-        let (folder, (_, body)) = (&self.folder, Self::read(&self.folder).await?);
+        let (folder, (_, body)) = (&self.folder, Self::read(&self.folder, self.file).await?);
         let mut note = format!("The paths in this skill are relative to {folder}.");
         let files = self.files().await;
         if !files.is_empty() {
@@ -72,7 +75,7 @@ impl Skill {
             let Some(path) = waiting.pop_front() else { break };
             let Ok(names) = reader::list(&format!("{}{path}", self.folder)).await else { continue };
             let relative = path.trim_start_matches('/');
-            if names.is_empty() && relative != FILE {
+            if names.is_empty() && relative != self.file {
                 files.push(relative.to_owned());
             }
             let names = names.into_iter().filter(|name| !SKIPPED.contains(&name.as_str()));

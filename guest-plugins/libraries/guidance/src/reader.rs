@@ -2,7 +2,7 @@
 //!
 //! A path in the workspace goes to the `files` service, whose provider may keep the workspace
 //! elsewhere. The plugin's own `fs` grant serves all other paths, and links that lead from the
-//! workspace to another part of its repository.
+//! workspace to another part of its repository. It also serves files that are not UTF-8.
 
 use std::path::Path;
 
@@ -12,6 +12,7 @@ use cordis_sdk::{
     harness::{FileRange, files},
     text,
 };
+use legacy_text::{Encoding, Refusal};
 
 use crate::places::is_in_workspace;
 
@@ -61,11 +62,30 @@ async fn read_granted(path: &str, bytes: u32) -> Result<Option<Text>> {
     {
         start.truncate(error.valid_up_to());
     }
-    let content = String::from_utf8(start).ok().filter(|content| !content.contains('\0'));
-    let content = content.ok_or_else(|| {
-        Error::Failed(format!("{path} is not UTF-8 text. If it is text, convert it with `iconv`"))
+    let content =
+        String::from_utf8(start).map_or_else(|error| decode(error.as_bytes(), is_cut), Some);
+    let content = content.filter(|content| !content.contains('\0')).ok_or_else(|| {
+        Error::Failed(format!("{path} is not text. If it is, convert it to UTF-8 with `iconv`"))
     })?;
     Ok(Some(Text { real: found.path, content, is_cut }))
+}
+
+/// Decodes bytes that are not UTF-8, unless they are binary. The text is never written back, so a
+/// few invalid bytes become U+FFFD and the rest is used.
+fn decode(mut bytes: &[u8], is_cut: bool) -> Option<String> {
+    // Half a character at the end would rule out the right encoding.
+    if is_cut
+        && Encoding::for_bom(bytes).is_none()
+        && let Some(end) = bytes.iter().rposition(|&byte| byte == b'\n')
+    {
+        bytes = &bytes[..end];
+    }
+    match legacy_text::decode(bytes) {
+        Ok((text, _)) => Some(text),
+        Err(Refusal::Utf8) => Some(String::from_utf8_lossy(bytes).into()),
+        Err(Refusal::Lossy(encoding)) => Some(encoding.decode(bytes).0.into()),
+        Err(Refusal::Binary) => None,
+    }
 }
 
 /// The names in a folder, sorted. There are none if `path` is missing or is a file.
