@@ -125,10 +125,7 @@ pub fn save() {
             1 => ("builtin:prompt\n", "builtin:prompt\n  config:\n    persona: x\n"),
             _ => ("    persona: ", "    persona: x"),
         };
-        (
-            script,
-            timed(|| (world.edit("cordis.yml", from, to), applied("reloaded prompt")).1),
-        )
+        (script, timed(|| (world.edit("cordis.yml", from, to), applied("reloaded prompt")).1))
     };
     let (scripts, configs): (Vec<_>, Vec<_>) = (1..=15).map(save).unzip();
     under("Save of a script, to live", median(scripts), Figure::Seconds(0.1));

@@ -24,9 +24,10 @@ const GROUPS: [&str; 5] = [
 const KITS: [&str; 4] = ["templates", "protocol/src", "sdk", "wit"];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for input in ["catalog", "guest-plugins", "schema", "secrets", ".cargo", "Cargo.toml", "Cargo.lock"]
-        .into_iter()
-        .chain(KITS)
+    for input in
+        ["catalog", "guest-plugins", "schema", "secrets", ".cargo", "Cargo.toml", "Cargo.lock"]
+            .into_iter()
+            .chain(KITS)
     {
         println!("cargo::rerun-if-changed=../{input}");
     }

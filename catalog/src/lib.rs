@@ -79,15 +79,26 @@ impl Model {
     /// The model called `name` at `provider`. If the provider is unknown, as behind a proxy, it is
     /// the first model of that name at any provider.
     pub fn find(provider: Option<&Provider>, name: &str) -> Option<&'static Self> {
-        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, meant)| meant);
-        MODELS.iter().find(|model| model.name == name && provider.is_none_or(|own| own.id == model.provider))
+        let name =
+            ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, meant)| meant);
+        MODELS
+            .iter()
+            .find(|model| model.name == name && provider.is_none_or(|own| own.id == model.provider))
     }
 
     /// What `tokens` cost at the provider's list prices, in US dollars.
     pub fn cost(&self, tokens: Tokens) -> Option<f64> {
-        let prices = self.prices.iter().rfind(|prices| prices.above <= tokens.input().saturating_sub(1))?;
+        let prices =
+            self.prices.iter().rfind(|prices| prices.above <= tokens.input().saturating_sub(1))?;
         let counts = [tokens.uncached, tokens.cache_read, tokens.cache_write, tokens.output];
-        Some(counts.iter().zip(prices.dollars).map(|(count, price)| *count as f64 * price).sum::<f64>() / 1e6)
+        Some(
+            counts
+                .iter()
+                .zip(prices.dollars)
+                .map(|(count, price)| *count as f64 * price)
+                .sum::<f64>()
+                / 1e6,
+        )
     }
 }
 
@@ -98,7 +109,11 @@ mod tests {
     #[test]
     fn each_provider_has_its_default_model_and_is_found_by_its_url() {
         for provider in PROVIDERS {
-            assert!(Model::find(Some(provider), provider.default_model).is_some(), "{}", provider.id);
+            assert!(
+                Model::find(Some(provider), provider.default_model).is_some(),
+                "{}",
+                provider.id
+            );
             assert_eq!(Provider::at(&format!("{}/", provider.base_url)).unwrap().id, provider.id);
         }
         assert!(Provider::at("https://api.openai.com.example/v1").is_none());
@@ -114,9 +129,21 @@ mod tests {
 
     #[test]
     fn a_long_request_is_priced_by_its_tier() {
-        const TIERED: Model = model("p", "m", 0, 0, false, &[prices(0, [1., 0.5, 2., 4.]), prices(3_000_000, [2., 0., 0., 0.])]);
+        const TIERED: Model = model(
+            "p",
+            "m",
+            0,
+            0,
+            false,
+            &[prices(0, [1., 0.5, 2., 4.]), prices(3_000_000, [2., 0., 0., 0.])],
+        );
         let million = 1_000_000;
-        let tokens = Tokens { uncached: million, cache_read: million, cache_write: million, output: million };
+        let tokens = Tokens {
+            uncached: million,
+            cache_read: million,
+            cache_write: million,
+            output: million,
+        };
         assert_eq!(TIERED.cost(tokens), Some(7.5));
         assert_eq!(TIERED.cost(Tokens { uncached: 2 * million, ..tokens }), Some(4.));
         assert_eq!(Model { prices: &[], ..TIERED }.cost(tokens), None);

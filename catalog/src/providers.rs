@@ -39,14 +39,38 @@ pub const PROVIDERS: &[Provider] = {
         Provider { id, base_url, protocol, key_variable, default_model }
     }
     &[
-        row("anthropic", "https://api.anthropic.com", Messages, "ANTHROPIC_API_KEY", "claude-opus-5-6"),
+        row(
+            "anthropic",
+            "https://api.anthropic.com",
+            Messages,
+            "ANTHROPIC_API_KEY",
+            "claude-opus-5-6",
+        ),
         row("cerebras", "https://api.cerebras.ai/v1", Chat, "CEREBRAS_API_KEY", "gpt-oss-120b"),
         row("deepseek", "https://api.deepseek.com/v1", Chat, "DEEPSEEK_API_KEY", "deepseek-flash"),
-        row("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", Chat, "GEMINI_API_KEY", "gemini-pro-latest"),
+        row(
+            "gemini",
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            Chat,
+            "GEMINI_API_KEY",
+            "gemini-pro-latest",
+        ),
         row("groq", "https://api.groq.com/openai/v1", Chat, "GROQ_API_KEY", "openai/gpt-oss-120b"),
-        row("mistral", "https://api.mistral.ai/v1", Chat, "MISTRAL_API_KEY", "mistral-medium-latest"),
+        row(
+            "mistral",
+            "https://api.mistral.ai/v1",
+            Chat,
+            "MISTRAL_API_KEY",
+            "mistral-medium-latest",
+        ),
         row("openai", "https://api.openai.com/v1", Responses, "OPENAI_API_KEY", "gpt-6.2-sol"),
-        row("openrouter", "https://openrouter.ai/api/v1", Chat, "OPENROUTER_API_KEY", "anthropic/claude-sonnet-5.6"),
+        row(
+            "openrouter",
+            "https://openrouter.ai/api/v1",
+            Chat,
+            "OPENROUTER_API_KEY",
+            "anthropic/claude-sonnet-5.6",
+        ),
         row("xai", "https://api.x.ai/v1", Chat, "XAI_API_KEY", "grok-4.7"),
     ]
 };

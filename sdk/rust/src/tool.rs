@@ -27,7 +27,11 @@ pub struct Attachments(Option<Callback>);
 impl Attachments {
     /// Shows the model an image, which the `images` service has stored, after the result's text.
     pub async fn add(&self, image: &Image) -> Result<()> {
-        self.0.as_ref().ok_or(Error::failed("this tool registry takes no images"))?.invoke(image).await
+        self.0
+            .as_ref()
+            .ok_or(Error::failed("this tool registry takes no images"))?
+            .invoke(image)
+            .await
     }
 }
 
@@ -51,7 +55,10 @@ impl Offer {
         description: &str,
         body: impl AsyncFn(A) -> Result<O> + 'static,
     ) -> Result<Effect> {
-        self.tool_with_attachments(name, description, async move |arguments, _| body(arguments).await).await
+        self.tool_with_attachments(name, description, async move |arguments, _| {
+            body(arguments).await
+        })
+        .await
     }
 
     /// Like [`Offer::tool`], for a tool whose result may have images.

@@ -75,8 +75,14 @@ impl StoreData for Sandbox {
             .map(|grant| fs::Folder::open(grant, &granted.machine.home))
             .collect::<Result<_>>()?;
         let wasi = wasi.then(|| Wasi::new(&guest, granted, &openings).map(Box::new)).transpose()?;
-        let sandbox =
-            Self { guest, granted: granted.clone(), folders, scratch: Default::default(), wasi, openings };
+        let sandbox = Self {
+            guest,
+            granted: granted.clone(),
+            folders,
+            scratch: Default::default(),
+            wasi,
+            openings,
+        };
         sandbox.check_after_crash();
         Ok(sandbox)
     }

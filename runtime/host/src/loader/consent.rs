@@ -155,7 +155,8 @@ impl Loader {
     fn trust_inputs(&self, read: &Inputs, found: bool) -> Vec<Input> {
         let catalog = &self.resolver.library.catalog;
         let current = format!("{:x}", Sha256::digest(catalog.default_config));
-        let is_shipped = |digest: &str| digest == current || catalog.earlier_configs.contains(&digest);
+        let is_shipped =
+            |digest: &str| digest == current || catalog.earlier_configs.contains(&digest);
         let files = read.files.iter().filter_map(|(path, digest)| {
             let digest = digest.clone()?;
             let found = found && read.of_config.contains(path) && !is_shipped(&digest);

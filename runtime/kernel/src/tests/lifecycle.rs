@@ -133,7 +133,7 @@ fn conflicts_name_the_entries() {
             name: "s".into(),
             version: version.parse().ok(),
             functions,
-            awaited: false,
+            ..Interface::default()
         }]
     };
     let pair = |imports, exports| {
