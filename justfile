@@ -107,7 +107,8 @@ lint-others:
     set -euo pipefail
     PATH=$CORDIS_TOOLS/python/bin:$CORDIS_TOOLS/node/node_modules/.bin:$PATH
     scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT
-    ruff check --no-cache . && ruff format --no-cache --check .
+    ruff check --no-cache .
+    ruff format --no-cache --check .
     # The helpers are checked where they are used: in a new project, beside its bindings.
     cargo run --quiet --locked -- new "$scratch/python" --lang python 2>/dev/null
     (cd "$scratch/python" && componentize-py -d wit bindings bindings && mypy .)

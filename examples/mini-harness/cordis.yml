@@ -4,7 +4,7 @@
   name: ${PLUGINS:-../../target/plugins}/mini_llm.wasm
   config:
     baseUrl: ${MINI_URL:-https://api.deepseek.com/v1}
-    model: ${MINI_MODEL:-deepseek-v4-flash}
+    model: ${MINI_MODEL:-deepseek-flash}
   grants:
     http: [{ url: "${MINI_URL:-https://api.deepseek.com/v1}", bearerEnv: MINI_KEY }]
   limits: { time: 10m }

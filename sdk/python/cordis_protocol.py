@@ -615,17 +615,20 @@ class ToolEnded(TypedDict):
     """The id of the entry whose policy denied the call, or failed while it checked the call."""
 
 
-class Prune(TypedDict):
-    """Old tool results are no longer shown to the model."""
-
-    count: int
-    """How many messages it covers, from the first."""
-    over: int
-    """A tool's result among them that has more bytes than this is replaced. Its images count too."""
-    content: str
-    """What replaces it."""
-    except: NotRequired[list[str]]
-    """The tools whose results are left alone."""
+Prune = TypedDict(
+    "Prune",
+    {
+        # How many messages it covers, from the first.
+        "count": int,
+        # A tool's result among them that has more bytes than this is replaced. Its images count too.
+        "over": int,
+        # What replaces it.
+        "content": str,
+        # The tools whose results are left alone.
+        "except": NotRequired[list[str]],
+    },
+)
+"""Old tool results are no longer shown to the model."""
 
 
 class Summary(TypedDict):

@@ -14,8 +14,9 @@ use crate::{
 };
 
 const INDENT: &str = "    ";
-/// The keywords that could plausibly name a field. A class cannot declare such a field.
-const KEYWORDS: &[&str] = &["as", "async", "class", "continue", "from", "global", "import", "in"];
+/// Python's lower-case keywords. A class cannot declare a field with such a name.
+const KEYWORDS: &str = "and as assert async await break class continue def del elif else except \
+    finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
 
 pub fn file(protocol: &Protocol) -> Result<String> {
     let head = format!(
@@ -99,7 +100,7 @@ impl Module<'_> {
 }
 
 fn typed_dict(name: &str, doc: &str, object: &Object) -> Result<String> {
-    if object.fields.iter().any(|field| KEYWORDS.contains(&field.name.as_str())) {
+    if object.fields.iter().any(|field| KEYWORDS.split(' ').any(|word| word == field.name)) {
         return Ok(typed_dict_call(name, object)? + &docstring("", doc));
     }
     let mut fields = String::new();
